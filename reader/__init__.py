@@ -1,0 +1,62 @@
+"""An exact, resumable and fast minibatch reader. `reader.testing` checks any other."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from reader.errors import (
+    ArgumentError,
+    ConfigError,
+    DataError,
+    DataWarning,
+    DeviceError,
+    LoopError,
+    ReaderError,
+    StateError,
+)
+
+if TYPE_CHECKING:
+    from reader import sources
+    from reader.data_reader import REQUEST_DATA_SIZE, DataReader
+    from reader.minibatch import Matrix, Minibatch
+    from reader.transforms import Normalize, OneHot
+
+# Loaded on first use, so that `reader.testing` and `--help` do not wait for Numba.
+_HOMES = {
+    "REQUEST_DATA_SIZE": "data_reader",
+    "DataReader": "data_reader",
+    "Matrix": "minibatch",
+    "Minibatch": "minibatch",
+    "Normalize": "transforms",
+    "OneHot": "transforms",
+}
+
+__all__ = [
+    "REQUEST_DATA_SIZE",
+    "ArgumentError",
+    "ConfigError",
+    "DataError",
+    "DataReader",
+    "DataWarning",
+    "DeviceError",
+    "LoopError",
+    "Matrix",
+    "Minibatch",
+    "Normalize",
+    "OneHot",
+    "ReaderError",
+    "StateError",
+    "sources",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("sources", "testing"):
+        return importlib.import_module(f"reader.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'reader' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"reader.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

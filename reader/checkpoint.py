@@ -1,0 +1,104 @@
+"""The saved state: a stored format, specified in docs/order.md."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reader.errors import StateError
+from reader.sources.base import Source
+from reader.sources.locks import sole_use
+from reader.timeline import Order
+
+VERSION = 1
+_ORDER_OPTIONS = ("seed", "shuffle", "window", "replacement")
+_FINGERPRINTED_ROWS = 16
+_REREADS = 32
+
+
+class Place(NamedTuple):
+    """Where a reader stands. `epoch_size` is as cut, so rounded up in full mode."""
+
+    epoch: int
+    offset: int
+    epoch_size: int | None
+    minibatch_size: int | None
+
+
+class Checkpoints:
+    """Writes states for one source and order, and refuses those of another."""
+
+    def __init__(self, source: Source, order: Order) -> None:
+        self._source, self._order = source, order
+        self._known_fingerprint: dict[str, str] | None = None
+
+    def save(self, place: Place) -> dict[str, Any]:
+        return {"version": VERSION, **place._asdict(), **self._identity(), "fingerprint": self._fingerprint()}
+
+    def load(self, state: Any) -> Place:
+        if not isinstance(state, Mapping) or "version" not in state:
+            raise StateError(f"This {type(state).__name__} is not a DataReader's state_dict(): it has no 'version'.")
+        if state["version"] != VERSION:
+            raise StateError(
+                f"The state has format version {state['version']!r}, and this release reads version {VERSION}. "
+                "Upgrade minibatch-reader."
+            )
+        identity = self._identity()
+        if missing := [key for key in (*Place._fields, *identity, "fingerprint") if key not in state]:
+            raise StateError(f"The state is damaged: it lacks {missing}.")
+        if differing := [key for key in identity if state[key] != identity[key]]:
+            differences = "; ".join(f"{key} was {state[key]!r} and is {identity[key]!r}" for key in differing)
+            raise StateError(f"The state is another reader's: {differences}. Build this one as that one was.")
+        self._check_fingerprint(state["fingerprint"])
+        place = Place(*(state[key] for key in Place._fields))
+        sizes = [size for size in (place.epoch_size, place.minibatch_size) if size is not None]
+        whole = all(type(number) is int and number >= 0 for number in (place.epoch, place.offset, *sizes))
+        if not whole or 0 in sizes or place.offset >= (place.epoch_size or 1):
+            raise StateError(f"The state is damaged: it holds {place._asdict()}.")
+        return place
+
+    def _identity(self) -> dict[str, Any]:
+        return {
+            "samples": self._order.samples,
+            "streams": {name: f"{dtype.name}{list(shape)}" for name, shape, dtype in self._source.streams},
+            **{option: getattr(self._order, option) for option in _ORDER_OPTIONS},
+        }
+
+    def _fingerprint(self) -> dict[str, str]:
+        if self._known_fingerprint is None or not self._source.foreign:
+            self._known_fingerprint = _digests(self._source)
+        return dict(self._known_fingerprint)
+
+    def _check_fingerprint(self, saved: Any) -> None:
+        if saved is None:
+            return
+        if not isinstance(saved, Mapping):
+            raise StateError(f"The state is damaged: its fingerprint is {saved!r}.")
+        own = self._fingerprint()
+        differing = {name for name in own if saved.get(name) != own[name]}
+        for _ in range(_REREADS if self._source.foreign else 0):
+            if differing:
+                # A data set that augments at random never gives the same rows twice, so they prove nothing.
+                again = _digests(self._source)
+                differing = {name for name in differing if again[name] == own[name]}
+        if differing:
+            raise StateError(
+                f"The state was saved on other data: the fingerprint of {sorted(differing)} differs. "
+                "If the data was changed on purpose, set state['fingerprint'] = None."
+            )
+
+
+def _digests(source: Source) -> dict[str, str]:
+    last = len(source) - 1
+    with sole_use(source):
+        rows = source.read(sorted({last * i // (_FINGERPRINTED_ROWS - 1) for i in range(_FINGERPRINTED_ROWS)}))
+    return {name: hashlib.sha256(_portable_bytes(array)).hexdigest()[:16] for name, array in rows.items()}
+
+
+def _portable_bytes(array: Any) -> bytes:
+    if array.dtype.hasobject:
+        # Other objects' text may hold their address.
+        plain = (str, bytes, int, float)
+        return repr([item if isinstance(item, plain) else None for item in array.ravel().tolist()]).encode()
+    return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).tobytes()

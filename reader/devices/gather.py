@@ -1,0 +1,83 @@
+"""A conversion as calls of the host's kernels."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from reader.devices import host_kernels
+from reader.devices.board import address_of
+from reader.devices.buffers import BufferPool
+from reader.devices.crew import Job
+from reader.dtypes import FLOAT32, FLOAT64, Array, Ids
+from reader.sources.base import Piece, Stream
+from reader.transforms import Conversion
+from reader.transforms.base import working_dtype
+from reader.transforms.one_hot import bad_label
+
+
+class Gather:
+    def __init__(self, conversion: Conversion, lasting: list[Array]) -> None:
+        """`lasting` are the arrays that every block may read, whose layout is worth remembering."""
+        self._name, shape, stored = conversion.input
+        self._stored, self.output = stored, conversion.output
+        served = self.output.dtype
+        self._width = math.prod(shape)
+        self.row_bytes = math.prod(self.output.shape) * served.itemsize
+        self.pool = BufferPool()
+        self._words = 1
+        function: Callable[..., int]
+        if conversion.one_hot is not None:
+            function, values, size = (host_kernels.one_hot_rows, np.array(conversion.one_hot), self.output.shape[-1])
+        elif conversion.scaling is not None:
+            function, values, size = (host_kernels.convert_rows, conversion.scaling, conversion.scaling.shape[1])
+        elif served != stored:
+            working = FLOAT32 if served == FLOAT32 else working_dtype(stored, served)
+            function, values, size = host_kernels.convert_rows, np.empty(0, working), 0
+        else:
+            # A copy moves plain words, so a few compiled kernels serve every type.
+            function, values, size = host_kernels.copy_rows, np.empty(0, FLOAT64), 0
+            stored = served = np.dtype(f"u{math.gcd(stored.alignment, 8)}")
+            self._words = self._stored.itemsize // stored.itemsize
+        self._kernel: int = host_kernels.compiled(function, stored, served, values.dtype).address
+        self._values = values
+        self._constants = self._width * self._words, values.ctypes.data, size
+        self._layouts = {id(array): self._layout(array) for array in lasting}
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether the lasting arrays can be read with no help from NumPy."""
+        return not self._stored.hasobject and all(self._layouts.values())
+
+    def __call__(self, pieces: list[Piece], ids: Ids, counting: Ids, job: Job) -> Array:
+        """The array that `job` will fill. `counting` is 0, 1, 2, ..., at least as long as `ids`."""
+        shape = (len(ids), *self.output.shape)
+        if self._stored.hasobject:
+            out = np.empty(shape, self._stored)
+            for arrays, rows, slots in pieces:
+                out[slice(None) if slots is None else slots] = arrays[self._name][rows]
+            return out
+        out, address = self.pool.empty(shape, self.output.dtype)
+        for arrays, rows, slots in pieces if out.size else ():
+            array, count = arrays[self._name], len(rows)
+            layout = self._layouts.get(id(array)) or self._layout(array)
+            if layout is None:
+                array, rows = np.array(array[rows], self._stored, order="C"), counting
+                layout = array.ctypes.data, self._constants[0]
+            slots = counting if slots is None else slots
+            job.held += array, rows, out, slots, self._values
+            call = (self._kernel, *layout, address_of(rows), address, address_of(slots), count, *self._constants)
+            job.add(call, partial(_refusal, self.output, array, rows, ids, slots))
+        return out
+
+    def _layout(self, array: Array) -> tuple[int, int] | None:
+        """The address and the words from one row to the next, if each row is one plain run."""
+        if not (array.flags.aligned and array.dtype == self._stored and array[:1].flags.c_contiguous):
+            return None
+        stride, uneven = divmod(array.strides[0] * self._words, array.itemsize or 1)
+        return None if uneven else (array.ctypes.data, stride)
+
+
+def _refusal(output: Stream, array: Array, rows: Ids, ids: Ids, slots: Ids, index: int) -> Exception:
+    return bad_label(output, ids[slots[index]], array[rows[index]])

@@ -1,0 +1,33 @@
+"""Everything this package raises on purpose."""
+
+
+class ReaderError(Exception):
+    """The base of all errors about arguments, data, configs, state and devices."""
+
+
+class ArgumentError(ReaderError, ValueError):
+    """An argument has a wrong value, or contradicts another."""
+
+
+class DataError(ReaderError, ValueError):
+    """A file or a source holds something that cannot be read."""
+
+
+class ConfigError(ReaderError, ValueError):
+    """A CNTK config is malformed, or asks for something unknown."""
+
+
+class StateError(ReaderError, ValueError):
+    """A saved state does not belong to this reader."""
+
+
+class LoopError(ReaderError, RuntimeError):
+    """A loop was used after the reader had moved on or closed."""
+
+
+class DeviceError(ReaderError, RuntimeError):
+    """The requested device cannot be used."""
+
+
+class DataWarning(UserWarning):
+    """The data was read, but holds something that a model will notice."""

@@ -1,0 +1,93 @@
+"""From the timeline to ready minibatches, a block at a time."""
+
+import itertools
+from collections import deque
+from collections.abc import Generator, Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from reader.devices import Device
+from reader.dtypes import Ids
+from reader.minibatch import Minibatch
+from reader.timeline import Order, Run, Schedule, Shard, positions_of
+
+# Any more, and making a block's minibatches sets off the garbage collector.
+_MOST_STEPS = 512
+
+Blocks: TypeAlias = Generator[tuple[list[Run], list[Minibatch]]]
+
+
+class _Started(NamedTuple):
+    runs: list[Run]
+    ids: Ids
+    work: Any
+
+
+class Feed(NamedTuple):
+    order: Order
+    schedule: Schedule
+    shard: Shard
+    device: Device
+
+    def blocks(self, epoch: int, position: int) -> Blocks:
+        """The rest of an epoch. The device works ahead, but never into the next epoch, whose data may differ."""
+        share = -(-self.schedule.minibatch_size // self.shard.ranks)
+        steps = max(1, min(self.device.block_rows // share, _MOST_STEPS))
+        coming = self.schedule.blocks(epoch, position, steps)
+        started = deque(self._start(runs, ahead=False) for runs in itertools.islice(coming, 1))
+        while started:
+            for runs in itertools.islice(coming, self.device.depth + 1 - len(started)):
+                started.append(self._start(runs, ahead=True))
+            block = started.popleft()
+            try:
+                minibatches = self._finish(block)
+            except Exception:
+                if len(block.runs) > 1 or block.runs[0].steps > 1:
+                    yield from self._up_to_fault(block.runs)
+                raise
+            yield block.runs, minibatches
+            if not started:
+                started.extend(self._start(runs, ahead=False) for runs in itertools.islice(coming, 1))
+
+    def _up_to_fault(self, runs: Iterable[Run]) -> Blocks:
+        """A failed block again, step by step, so that the error comes at the minibatch it belongs to."""
+        for start, size, steps in runs:
+            for step in range(steps):
+                single = [Run(start + step * size, size, 1)]
+                try:
+                    minibatches = self._finish(self._start(single, ahead=False))
+                except Exception as error:
+                    raise error from None
+                yield single, minibatches
+
+    def _start(self, runs: list[Run], *, ahead: bool) -> _Started:
+        positions = positions_of(runs, self.shard)
+        ids = self.order.ids(positions)
+        return _Started(runs, ids, self.device.start(ids, positions, ahead=ahead))
+
+    def _finish(self, block: _Started) -> list[Minibatch]:
+        arrays = self.device.finish(block.work)
+        minibatches: list[Minibatch] = []
+        start = 0
+        for run in block.runs:
+            stop = start + run.steps * len(self.shard.share(run.size))
+            minibatches += self._cut(run, block.ids, arrays, start, stop)
+            start = stop
+        return minibatches
+
+    def _cut(self, run: Run, ids: Ids, arrays: Mapping[str, Any], start: int, stop: int) -> list[Minibatch]:
+        """Views of a block. Iterating over a reshaped array makes them faster than slicing does."""
+        steps, share = run.steps, (stop - start) // run.steps
+        shared = ids[start:stop].reshape(steps, share), run.size, self.schedule.sweep_ends(run)
+        made = []
+        for step in range(steps):
+            minibatch = Minibatch()
+            minibatch._run = shared
+            minibatch._step = step
+            made.append(minibatch)
+        for name, array in arrays.items():
+            if steps == 1:
+                made[0][name] = array[start:stop]
+                continue
+            for minibatch, view in zip(made, array[start:stop].reshape(steps, share, *array.shape[1:])):
+                minibatch[name] = view
+        return made

@@ -1,0 +1,38 @@
+"""How every Numba kernel here is compiled.
+
+Kernels are serial and release the GIL: Numba's own threading layers do not survive a fork, or two callers.
+Numba's cache misses edits to a callee in another file: after one, run `make clean`.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so reference counting is off: its atomic operations made the gather 3x slower.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+
+def _cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    try:
+        return decorator(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # No cache folder is writable.
+        return decorator(**_OPTIONS)(function)
+
+
+def kernel(function: Function) -> Function:
+    """Compile an entry point on first use, and keep it on disk."""
+    return cast(Function, _cached(numba.njit, function))
+
+
+def c_function(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile now, to be called by address."""
+    return _cached(partial(numba.cfunc, signature), function)
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper into the kernels that call it."""
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))

@@ -1,0 +1,50 @@
+"""Which rank this process is, according to whatever started it."""
+
+import os
+import sys
+from typing import Any
+
+from reader.arguments import whole_number
+from reader.errors import ArgumentError
+from reader.timeline import Shard
+
+# torchrun and Ray's torch back end; Open MPI; MPICH and Intel MPI; srun.
+# SLURM_NTASKS is passed over: a batch script has it set even when it runs a single process.
+_VARIABLES = (
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+)
+
+
+def checked_shard(shard: Any) -> Shard:
+    if not isinstance(shard, tuple | list) or len(shard) != 2:
+        raise ArgumentError(f"shard={shard!r} must be (rank, ranks) or 'auto'.")
+    ranks = whole_number("shard: ranks", shard[1], 1)
+    return Shard(whole_number("shard: rank", shard[0], 0, ranks - 1), ranks)
+
+
+def launcher_shard() -> Shard:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return Shard(distributed.get_rank(), distributed.get_world_size())
+    for rank_name, ranks_name in _VARIABLES:
+        if (ranks := os.environ.get(ranks_name)) and (rank := os.environ.get(rank_name)):
+            if not (rank.isdecimal() and ranks.isdecimal() and int(rank) < int(ranks)):
+                raise ArgumentError(f"The environment's {rank_name}={rank} and {ranks_name}={ranks} name no rank.")
+            return Shard(int(rank), int(ranks))
+    return Shard()
+
+
+def resolve_shard(shard: Shard | str | None) -> Shard:
+    if isinstance(shard, Shard):
+        return shard
+    found = launcher_shard()
+    if shard is None and found.ranks > 1:
+        raise ArgumentError(
+            f"This is rank {found.rank} of {found.ranks}, but shard is unset. Pass shard='auto' to give each "
+            "rank its share (minibatch_size is then the total over all ranks), or shard=(0, 1) to read "
+            "everything on every rank."
+        )
+    return found

@@ -1,0 +1,93 @@
+"""What a reader hands out."""
+
+import math
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+
+from reader.dtypes import Ids
+
+NO_ROWS = np.empty((0, 0), np.float32)
+
+
+class Minibatch(dict[str, Any]):
+    """Stream names to arrays with one sample a row. Yours to keep and to write to."""
+
+    __slots__ = ("_run", "_step")
+
+    # The ids, global size and sweep-ending steps of a run of minibatches. Few loops look, so they are shared.
+    _run: tuple[Ids, int, Container[int]]
+    _step: int
+
+    @property
+    def ids(self) -> Ids:
+        """The source rows, as host int64."""
+        ids: Ids = self._run[0][self._step]
+        return ids
+
+    @property
+    def size(self) -> int:
+        """Rows on this rank."""
+        return int(self._run[0].shape[1])
+
+    @property
+    def global_size(self) -> int:
+        """Rows over all ranks."""
+        return self._run[1]
+
+    @property
+    def sweep_end(self) -> bool:
+        """Whether this is the last minibatch to hold any of some sweep."""
+        return self._step in self._run[2]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        streams = ", ".join(f"{name}: {rows.dtype}{tuple(rows.shape)}" for name, rows in self.items())
+        return f"Minibatch({streams})"
+
+
+class Matrix:
+    """CNTK's view of one stream: dimension x samples, column-major. `GetMinibatch` points it at the data."""
+
+    __slots__ = ("_rows",)
+
+    def __init__(self) -> None:
+        self._rows: Any = NO_ROWS
+
+    def GetNumRows(self) -> int:
+        return math.prod(self._rows.shape[1:])
+
+    def GetNumCols(self) -> int:
+        return len(self._rows)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.GetNumRows(), self.GetNumCols()
+
+    @property
+    def dtype(self) -> Any:
+        return self._rows.dtype
+
+    @property
+    def array(self) -> Any:
+        """The matrix as an array of the reader's device, with no copy."""
+        rows = self._rows
+        ndim = rows.ndim
+        if ndim == 2:
+            return rows.T
+        return rows[None] if ndim == 1 else rows.reshape(len(rows), self.GetNumRows()).T
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.array[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.array[index] = value
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.array, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        return f"Matrix({self.GetNumRows()} x {self.GetNumCols()}, {self.dtype})"

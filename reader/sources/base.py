@@ -1,0 +1,70 @@
+"""What the reader needs of a source."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reader.arguments import one_of
+from reader.dtypes import Array, DType, Ids
+from reader.errors import ArgumentError
+
+
+class Stream(NamedTuple):
+    """One named array of each sample. `shape` leaves out the sample axis."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: DType
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.dtype}{self.shape}"
+
+
+class Piece(NamedTuple):
+    """Row `rows[i]` of each array is sample `slots[i]` of a request, or sample `i` without `slots`."""
+
+    arrays: Mapping[str, Array]
+    rows: Ids
+    slots: Ids | None = None
+
+
+class Source(ABC):
+    """Samples by id, with no knowledge of order or devices."""
+
+    streams: tuple[Stream, ...]
+    classes: Sequence[str] | None = None
+    """The name of each label id."""
+    categories: Mapping[int | str, Sequence[str]] = MappingProxyType({})
+    """For each table column that was made one-hot, by name or index, what its positions stand for."""
+    stored: tuple[Mapping[str, Array], ...] = ()
+    """The arrays that live as long as the source, and that `locate` points into."""
+    foreign: tuple[object, ...] = ()
+    """Users' objects that a read calls. They may be slow, and unsafe to call from two threads at once."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def locate(self, ids: Ids) -> list[Piece]:
+        """Where the samples are, so that a device can gather and convert them in one pass."""
+
+    def read(self, ids: Any) -> dict[str, Array]:
+        """A fresh array for each stream, with one row for each id."""
+        ids = np.asarray(ids)
+        if ids.size and (ids.ndim != 1 or ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(self)):
+            raise ArgumentError(f"ids={ids!r} must be a list of whole numbers from 0 to {len(self) - 1}.")
+        out = {name: np.empty((len(ids), *shape), dtype) for name, shape, dtype in self.streams}
+        for arrays, rows, slots in self.locate(np.ascontiguousarray(ids, np.int64)) if ids.size else ():
+            for name, array in out.items():
+                array[slice(None) if slots is None else slots] = arrays[name][rows]
+        return out
+
+    def stream(self, name: str) -> Stream:
+        by_name = {stream.name: stream for stream in self.streams}
+        return by_name[one_of("stream", name, by_name)]
+
+    def __repr__(self) -> str:
+        return f"<source of {len(self)} samples; {', '.join(map(str, self.streams))}>"

@@ -1,0 +1,37 @@
+"""Opening data files, plain or gzipped."""
+
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from reader.errors import ArgumentError, DataError
+
+FilePath: TypeAlias = str | os.PathLike[str]
+FilePaths: TypeAlias = FilePath | Sequence[FilePath]
+
+
+def as_path(name: str, value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise ArgumentError(f"{name} must be a path, but is a {type(value).__name__}.")
+    return Path(value).expanduser()
+
+
+def as_paths(name: str, value: Any) -> list[Path]:
+    return [as_path(name, item) for item in (value if isinstance(value, list | tuple) and value else [value])]
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+    """The file's content, unpacked if need be. Any failure to read it becomes a DataError that names it."""
+    try:
+        with open(path, "rb") as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise DataError(f"{path}: the gzip data is cut short or damaged ({error}). Fetch it again.") from error
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror or error}.") from error

@@ -1,0 +1,142 @@
+"""Users' own sources and map-style data sets. What they return is checked, never trusted."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from reader.dtypes import Array, Ids
+from reader.errors import ArgumentError, DataError
+from reader.sources.base import Piece, Source, Stream
+
+
+def as_source(source: Any) -> Source:
+    if isinstance(source, Source):
+        return source
+    if all(hasattr(source, name) for name in ("__len__", "streams", "read")):
+        return _Custom(source)
+    raise ArgumentError(
+        f"source is a {type(source).__name__}, which lacks __len__, streams or read(ids). Open a file with "
+        "sources.table or sources.idx, and wrap arrays with sources.arrays or a data set with sources.dataset."
+    )
+
+
+def dataset(obj: Any, *, names: Sequence[str] | None = None) -> Source:
+    """A source over anything with `len` and `obj[i]`, whose first item sets each stream's shape and type.
+
+    An item is a mapping, a tuple or one array. `names` names a tuple's parts (by default `features` and
+    `labels`), or picks a mapping's keys.
+    """
+    if not (hasattr(obj, "__len__") and hasattr(obj, "__getitem__")):
+        raise ArgumentError(f"sources.dataset needs len(obj) and obj[i], which a {type(obj).__name__} lacks.")
+    if not len(obj):
+        raise ArgumentError("sources.dataset was given an empty data set.")
+    return _Dataset(obj, names)
+
+
+def conform(rows: Any, stream: Stream, count: int, origin: str) -> Array:
+    """`rows` as an array of the stream's type, if that loses nothing."""
+    array = np.asarray(rows)
+    if array.shape != (count, *stream.shape):
+        raise DataError(
+            f"{origin} gave {stream.name!r} the shape {array.shape}, not {(count, *stream.shape)}. "
+            "Every sample of a stream must have one shape."
+        )
+    if array.dtype == stream.dtype:
+        return array
+    if stream.dtype.kind == "O" or array.dtype.kind in "biuf":
+        with np.errstate(invalid="ignore", over="ignore"):
+            cast = array.astype(stream.dtype)
+        if stream.dtype.kind == "O" or np.array_equal(cast, array, equal_nan=True):
+            return cast
+    elif np.can_cast(array.dtype, stream.dtype):
+        return array.astype(stream.dtype)
+    raise DataError(
+        f"{origin} gave {stream.name!r} {array.dtype} values that do not fit the stream's {stream.dtype}. "
+        "Give every sample of a stream one type."
+    )
+
+
+class _Foreign(Source):
+    def __init__(self, obj: Any) -> None:
+        self._obj = obj
+        self._length = len(obj)
+        self.foreign = (obj,)
+        classes = getattr(obj, "classes", None)
+        self.classes = None if classes is None else [str(name) for name in classes]
+
+    def __len__(self) -> int:
+        return self._length
+
+
+class _Custom(_Foreign):
+    def __init__(self, obj: Any) -> None:
+        super().__init__(obj)
+        declared = obj.streams
+        try:
+            if isinstance(declared, Mapping):
+                declared = [(name, *spec[-2:]) for name, spec in declared.items()]
+            self.streams = tuple(Stream(n, tuple(map(int, shape)), np.dtype(t)) for n, shape, t in declared)
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(
+                f"source.streams={obj.streams!r} must list (name, shape, dtype) for each stream."
+            ) from error
+
+    def locate(self, ids: Ids) -> list[Piece]:
+        origin = f"{type(self._obj).__name__}.read"
+        found = self._obj.read(ids.copy())
+        if not isinstance(found, Mapping) or any(stream.name not in found for stream in self.streams):
+            raise DataError(f"{origin} must return a mapping with the keys {[s.name for s in self.streams]}.")
+        # Copied, because the source may refill the same buffer before these rows are gathered.
+        arrays = {s.name: conform(found[s.name], s, len(ids), origin).copy() for s in self.streams}
+        return [Piece(arrays, np.arange(len(ids), dtype=np.int64))]
+
+
+class _Dataset(_Foreign):
+    def __init__(self, obj: Any, names: Sequence[str] | None) -> None:
+        super().__init__(obj)
+        first = obj[0]
+        self._keys: list[Any] | None = None
+        if isinstance(first, Mapping):
+            self._keys = list(names or first)
+            names = [str(key) for key in self._keys]
+        elif isinstance(first, tuple) or (isinstance(first, list) and first and np.ndim(first[0])):
+            names = names or getattr(first, "_fields", None) or ("features", "labels")[: len(first)]
+            if len(set(names)) != len(first):
+                raise ArgumentError(f"Items have {len(first)} parts; give as many different names=[...].")
+            self._keys = list(range(len(first)))
+        parts = [np.asarray(part) for part in self._parts(first, 0)]
+        self.streams = tuple(
+            # Text is held as objects, since a fixed width would cut longer strings.
+            Stream(name, part.shape, np.dtype(object) if part.dtype.kind in "US" else part.dtype)
+            for name, part in zip(names or ["features"], parts)
+        )
+
+    def _parts(self, item: Any, index: int) -> list[Any]:
+        try:
+            return [item] if self._keys is None else [item[key] for key in self._keys]
+        except (KeyError, IndexError, TypeError) as error:
+            raise DataError(f"Item {index} of the data set lacks one of the parts {self._keys}.") from error
+
+    def locate(self, ids: Ids) -> list[Piece]:
+        columns: list[list[Array]] = [[] for _ in self.streams]
+        indices = ids.tolist()
+        for index in indices:
+            try:
+                item = self._obj[index]
+            except Exception as error:
+                error.add_note(f"While reading item {index} of the data set.")
+                raise
+            for column, part in zip(columns, self._parts(item, index)):
+                # Copied, because the data set may refill one buffer for every item.
+                column.append(np.asarray(part).copy())
+        arrays = {stream.name: _stack(column, stream, indices) for stream, column in zip(self.streams, columns)}
+        return [Piece(arrays, np.arange(len(ids), dtype=np.int64))]
+
+
+def _stack(rows: list[Array], stream: Stream, indices: list[int]) -> Array:
+    _, shape, dtype = stream
+    for i, row in enumerate(rows):
+        if row.dtype != dtype or row.shape != shape:
+            rows[i] = conform(row[None], stream, 1, f"Item {indices[i]} of the data set")[0]
+    return np.array(rows, dtype)

@@ -1,0 +1,51 @@
+"""Arrays in memory, or mapped into it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from reader.dtypes import Array, Ids
+from reader.errors import ArgumentError
+from reader.sources.base import Piece, Source, Stream
+
+
+class Arrays(Source):
+    def __init__(
+        self,
+        arrays: Mapping[str, Array],
+        classes: Sequence[str] | None = None,
+        categories: Mapping[int | str, Sequence[str]] | None = None,
+    ) -> None:
+        lengths = {name: len(array) for name, array in arrays.items()}
+        if len(set(lengths.values())) != 1:
+            raise ArgumentError(f"Every stream needs one row for each sample, but the lengths are {lengths}.")
+        self.arrays = dict(arrays)
+        self.stored, self.classes, self.categories = (self.arrays,), classes, dict(categories or {})
+        self.streams = tuple(Stream(name, a.shape[1:], a.dtype.newbyteorder("=")) for name, a in arrays.items())
+        self._length = max(lengths.values())
+
+    def __len__(self) -> int:
+        return self._length
+
+    def locate(self, ids: Ids) -> list[Piece]:
+        return [Piece(self.arrays, ids)]
+
+
+def arrays(**streams: Any) -> Source:
+    """Streams from arrays, memory maps, host tensors or lists, with one sample a row. Arrays are not copied."""
+    if not streams:
+        raise ArgumentError("sources.arrays needs a stream, as in sources.arrays(features=x, labels=y).")
+    return Arrays({name: _as_rows(name, value) for name, value in streams.items()})
+
+
+def _as_rows(name: str, value: Any) -> Array:
+    if np.ma.is_masked(value):
+        raise ArgumentError(f"{name} has masked cells, whose mask would be lost. Pass {name}.filled(value).")
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ArgumentError(f"{name} cannot be made into one array on the host: {error}") from error
+    if array.ndim == 0:
+        raise ArgumentError(f"{name} is a single {type(value).__name__}; give an array with one sample a row.")
+    return array

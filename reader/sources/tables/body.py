@@ -1,0 +1,193 @@
+"""A table's rows into matrices: chunks are scanned on threads, straight into place, and settled in order."""
+
+import math
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from reader.dtypes import FLOAT64, Array, DType
+from reader.machine import cores
+from reader.sources.tables import scanner
+from reader.sources.tables.cells import Cells, Vocabulary
+from reader.sources.tables.columns import Columns
+from reader.sources.tables.dialect import MISSING_TEXT
+from reader.sources.tables.layout import Layout
+from reader.sources.text.chunks import TextFile, as_array, count_lines, lines_before, not_text
+
+NO_CODE = -1
+_MOST_THREADS = 8
+# Room for the scanner's 64 cells at a time, and for empty cells past the last column.
+_SPARE_EDGES = 1 << 15
+
+
+class Body(NamedTuple):
+    features: Array
+    responses: Array
+    codes: Array
+    """For each text column, the cell's number in its vocabulary, or NO_CODE where it is missing."""
+    missing: int
+    first_missing: str
+
+
+class _Scratch:
+    """One chunk's working memory, reused. Pages that the scanner does not reach cost nothing."""
+
+    def __init__(self, width: int) -> None:
+        self.buffer = bytearray()
+        self.edges = np.empty(2 * width + _SPARE_EDGES, np.int32)
+        self.entries, self.odd = np.empty((0, 3), np.int32), np.empty((0, 2), np.int32)
+        self.slots = np.empty(scanner.MERGE_SLOTS, np.int32)
+
+    def arrays(self) -> tuple[Array, ...]:
+        if len(self.odd) < len(self.buffer):
+            self.entries, self.odd = (
+                np.empty((len(self.buffer), 3), np.int32),
+                np.empty((len(self.buffer), 2), np.int32),
+            )
+        return self.edges, self.entries, self.odd, self.slots
+
+
+class _Chunk(NamedTuple):
+    scratch: _Scratch
+    line: int
+    row: int
+    out: tuple[Array, ...]
+    scan: Future[tuple[int, int, int, int, int]]
+
+
+class BodyReader:
+    def __init__(
+        self,
+        file: TextFile,
+        layout: Layout,
+        columns: Columns,
+        dtype: DType,
+        vocabularies: list[Vocabulary],
+        encoding: str,
+    ) -> None:
+        self._file, self._layout, self._vocabularies, self._encoding = file, layout, vocabularies, encoding
+        self._categorical = set(columns.categorical)
+        self._cells = Cells(file.path, layout, columns, dtype)
+        separator, point, _, comment = layout.dialect
+        first, second, third = (separator.characters * 3).encode()[:3]
+        self._syntax = scanner.Syntax(
+            first, second, third, separator.collapse, ord(point), ord(comment) if comment else -1
+        )
+        self._roles, self._places = np.zeros(layout.width, np.uint8), np.zeros(layout.width, np.uint32)
+        groups = {scanner.FEATURE: columns.numeric, scanner.RESPONSE: columns.responses, scanner.TEXT: columns.text}
+        for role, members in groups.items():
+            self._roles[members], self._places[members] = role, range(len(members))
+        self._matrices = [np.empty((0, len(m)), t) for m, t in zip(groups.values(), (dtype, dtype, np.int32))]
+        self._pending: deque[_Chunk] = deque()
+        self._spare: list[_Scratch] = []
+        self._rows = self._reserved = self._bytes = self._missing = 0
+        self._first_missing = ""
+
+    def read(self, fill: float | None) -> Body:
+        """Missing features become `fill`, or with None their rows are dropped."""
+        self._fill = fill
+        threads, line = min(cores(), _MOST_THREADS), self._layout.first_line
+        with ThreadPoolExecutor(threads, "reader-table") as pool:
+            while True:
+                if len(self._pending) > threads + 1:
+                    self._settle(self._pending.popleft())
+                scratch = self._spare.pop() if self._spare else _Scratch(self._layout.width)
+                scratch.buffer, stop = self._file.next_chunk(scratch.buffer, line, partial(self._whole, scratch))
+                if not stop:
+                    break
+                text = as_array(scratch.buffer)
+                lines = count_lines(text, stop)
+                out = self._reserve(min(lines, stop // self._layout.width), stop)
+                arguments = text, stop, self._syntax, self._roles, self._places, self._cells.largest, out
+                scan = pool.submit(scanner.scan_rows, *arguments, scratch.arrays())
+                self._pending.append(_Chunk(scratch, line, self._reserved, out, scan))
+                self._reserved += len(out[0])
+                line += lines
+            self._resize(0)
+        features, responses, codes = self._matrices
+        return Body(features, responses, codes, self._missing, self._first_missing)
+
+    def _whole(self, scratch: _Scratch, buffer: bytearray, stop: int) -> int:
+        quoted = buffer.find(b'"', 0, stop) >= 0
+        return scanner.whole_records(as_array(buffer), stop, self._syntax, scratch.edges) if quoted else stop
+
+    def _reserve(self, rows: int, size: int) -> tuple[Array, ...]:
+        self._bytes += size
+        if self._reserved + rows > len(self._matrices[0]):
+            on_disk = self._file.path.stat().st_size
+            # Untouched pages are free, so the first guess is generous. Growth is zeroed, so it is modest.
+            guess = 0 if self._reserved else rows * on_disk // size * 3 // 2
+            self._resize(max(rows, guess, self._reserved // 4))
+        views = [matrix[self._reserved : self._reserved + rows] for matrix in self._matrices]
+        # Numba has no 16-bit floats, so those are scanned as float64 and rounded once.
+        return tuple(np.empty(view.shape, FLOAT64) if view.itemsize == 2 else view for view in views)
+
+    def _resize(self, room: int) -> None:
+        while self._pending:
+            self._settle(self._pending.popleft())
+        self._reserved = self._rows
+        for index, matrix in enumerate(self._matrices):
+            shape = self._rows + room, matrix.shape[1]
+            if self._rows and matrix.size:
+                matrix.resize(shape, refcheck=False)
+            else:
+                self._matrices[index] = np.empty(shape, matrix.dtype)
+
+    def _settle(self, chunk: _Chunk) -> None:
+        rows, entry_count, odd_count, bad_row, cells = chunk.scan.result()
+        scratch, text = chunk.scratch, as_array(chunk.scratch.buffer)
+        entries = scratch.entries[:entry_count]
+        lines = (lines_before(text, entries[:, 0]) + chunk.line).tolist()
+        meanings = np.array(
+            [self._meaning(scratch.buffer, *entry, line) for entry, line in zip(entries.tolist(), lines)]
+        )
+        if bad_row >= 0:
+            raise self._cells.malformed(chunk.line + count_lines(text, bad_row), cells)
+        out = [part[:rows] for part in chunk.out]
+        gaps = self._write_meanings(out, meanings, entries[:, 2], scratch.odd[:odd_count])
+        if len(gaps):
+            first = np.isnan(meanings).argmax()
+            self._first_missing = self._first_missing or self._cells.place(lines[first], entries[first, 2])
+            self._missing += len(gaps)
+            out = out if self._fill is not None else [np.delete(part, gaps, axis=0) for part in out]
+        for matrix, part in zip(self._matrices, out):
+            # Comments, blank lines and dropped rows leave a gap to close.
+            if chunk.row != self._rows or part.base is not matrix:
+                matrix[self._rows : self._rows + len(part)] = part
+        self._rows += len(out[0])
+        self._spare.append(scratch)
+
+    def _write_meanings(self, out: list[Array], meanings: Array, columns: Array, odd: Array) -> Array:
+        """Put each entry's meaning into its cells. Returns the row of each missing cell."""
+        features, responses, codes = out
+        is_missing, gaps = np.isnan(meanings), [odd[:0, 0]]
+        if codes.size:
+            is_code = (self._roles[columns] == scanner.TEXT) & ~is_missing
+            codes[:] = np.where(is_code, meanings, NO_CODE).astype(np.int32).take(codes)
+            gaps += [np.nonzero(codes == NO_CODE)[0]] if is_missing.any() else []
+        if len(odd):
+            at, entry = odd.T
+            gaps.append(at[is_missing[entry]])
+            values, column = np.where(is_missing, self._fill or 0, meanings)[entry], columns[entry]
+            for role, matrix in ((scanner.FEATURE, features), (scanner.RESPONSE, responses)):
+                mine = self._roles[column] == role
+                matrix[at[mine], self._places[column[mine]]] = values[mine]
+        return np.concatenate(gaps)
+
+    def _meaning(self, buffer: bytearray, start: int, stop: int, column: int, line: int) -> float:
+        """An entry's value, or its number in the column's vocabulary. NaN if it is missing."""
+        if column == scanner.COMMENT:
+            self._cells.check_comment(buffer[start:stop].decode(errors="replace"), line)
+            return 0
+        try:
+            cell = buffer[start:stop].decode().strip().replace('""', '"')
+        except UnicodeDecodeError:
+            raise not_text(self._cells.place(line, column), self._encoding) from None
+        if column in self._categorical and cell in MISSING_TEXT:
+            return math.nan
+        if self._roles[column] == scanner.TEXT:
+            return self._vocabularies[int(self._places[column])].code(cell, partial(self._cells.place, line, column))
+        return self._cells.number(cell, line, column)

@@ -1,0 +1,113 @@
+"""The cells that the scanner leaves to Python: text, missing values, rare numbers and mistakes."""
+
+import itertools
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import ml_dtypes
+
+from reader.dtypes import DType
+from reader.errors import DataError
+from reader.sources.tables.columns import Columns
+from reader.sources.tables.dialect import MISSING_NUMBER
+from reader.sources.tables.layout import Layout
+
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!)")
+
+
+class WidthError(DataError):
+    """A row has too few or too many cells."""
+
+    line = 0
+
+
+class Vocabulary:
+    """A text column's distinct cells, numbered as they first appear."""
+
+    def __init__(self) -> None:
+        self.codes: dict[str, int] = {}
+        self.places: list[Callable[[], str]] = []
+
+    def code(self, cell: str, place: Callable[[], str]) -> int:
+        code = self.codes.setdefault(cell, len(self.codes))
+        if code == len(self.places):
+            self.places.append(place)
+        return code
+
+    def forget_after(self, count: int) -> None:
+        self.codes, self.places = dict(itertools.islice(self.codes.items(), count)), self.places[:count]
+
+
+class Cells:
+    def __init__(self, path: Path, layout: Layout, columns: Columns, dtype: DType) -> None:
+        self._path, self._layout, self._columns, self._dtype = path, layout, columns, dtype
+        info = ml_dtypes.finfo(dtype)
+        # Anything below halfway to the next power of two still rounds to the largest value.
+        halfway = float(info.max) + 2.0 ** (info.maxexp - info.nmant - 2)
+        self.largest = math.nextafter(halfway, 0)
+
+    def place(self, line: int, column: int) -> str:
+        return f"{self._path}, line {line}, {self._columns.describe(column)}"
+
+    def number(self, cell: str, line: int, column: int) -> float:
+        """NaN for a missing feature."""
+        value = math.nan if cell in MISSING_NUMBER else self._layout.dialect.number(cell)
+        if value is None:
+            shown = cell if len(cell) < 60 else cell[:60] + "..."
+            raise DataError(
+                f"{self.place(line, column)}: {shown!r} is not a number. {self._advice(cell, line, column)}"
+            )
+        if math.isnan(value) and column in self._columns.responses:
+            raise missing_label(self.place(line, column), cell)
+        if self.largest < abs(value) < math.inf:
+            raise DataError(f"{self.place(line, column)}: {cell} is too large for {self._dtype}. Pass dtype='float64'.")
+        return value
+
+    def _advice(self, cell: str, line: int, column: int) -> str:
+        dialect = self._layout.dialect
+        if re.fullmatch(r"[+-]?\d[\d.,' \xa0\u202f]*[.,' \xa0\u202f]\d+", cell):
+            return (
+                f"Cells are split at {dialect.separator} and decimals marked by {dialect.point!r}. "
+                "Mend the cell, or pass decimal=, thousands= or delimiter=."
+            )
+        if self._layout.numeric[column]:
+            return "Mend the cell" + (
+                ", or pass header=True if this line is the header." if line == self._layout.first_line else "."
+            )
+        if column in self._columns.responses:
+            return "If the labels are classes, pass label_type='category'."
+        return f"The column holds text: leave it out with features=[...], or pass categorical=[{column}]."
+
+    def check_comment(self, text: str, line: int) -> None:
+        """Refuse a comment that may be a row whose first cell begins with the comment mark."""
+        layout = self._layout
+        dialect = layout.dialect._replace(comment=None)
+        for _, cells in dialect.records([text]):
+            fits = len(cells) == layout.width > 1 and all(
+                not numeric or cell in MISSING_NUMBER or dialect.number(cell) is not None
+                for cell, numeric in zip(cells[1:], layout.numeric[1:])
+            )
+            could_be_cell = _SPREADSHEET_ERROR.match(cells[0]) or not (layout.numeric[0] or cells[0][1:2] in " ")
+            if fits and could_be_cell:
+                raise DataError(
+                    f"{self._path}, line {line}: this could be a comment, or a row that starts with {cells[0]!r}. "
+                    "Pass comment=None if the file has no comments, or put a space after the comment mark."
+                )
+
+    def malformed(self, line: int, cells: int) -> DataError:
+        if cells < 0:
+            return DataError(f"{self._path}, line {line}: a quote is not closed at the end of its cell. Mend the line.")
+        layout = self._layout
+        way_out = ", or pass skip_lines= if it is a title" if line == layout.first_line else ""
+        error = WidthError(
+            f"{self._path}, line {line}, column {min(cells, layout.width) + 1}: the row has {cells} cell(s) where "
+            f"the table has {layout.width}, split at {layout.dialect.separator}. Mend the line{way_out}."
+        )
+        error.line = line
+        return error
+
+
+def missing_label(place: str, cell: str) -> DataError:
+    return DataError(f"{place}: the label is missing ({cell!r}). Remove the row, or give it a label.")

@@ -1,0 +1,140 @@
+"""How a table's cells are parted and its numbers spelt, and working that out from its first lines."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from reader.errors import DataError
+from reader.sources.text.numbers import parse_number
+
+MISSING_TEXT = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "nan", "NaN"})
+# These could be real classes, so only a numeric column takes them as missing.
+MISSING_NUMBER = MISSING_TEXT | {"na", "null", "NULL", "None", "<NA>", "\\N"}
+
+_COMMA_NUMBER = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
+_COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+class Separator(NamedTuple):
+    """Any of `characters`. With `collapse`, a run of them is one separator."""
+
+    characters: str
+    collapse: bool
+
+    def __str__(self) -> str:
+        return "spaces or tabs" if self == WHITESPACE else " or ".join(map(repr, self.characters))
+
+
+WHITESPACE = Separator(" \t", True)
+TAB, TAB_RUNS = Separator("\t", False), Separator("\t", True)
+# Of two that read the first lines alike, the earlier is taken.
+USUAL_SEPARATORS = (TAB, TAB_RUNS, Separator(";", False), Separator(",", False), Separator("|", False), WHITESPACE)
+
+
+class Record(NamedTuple):
+    line: int
+    """Counted from 0."""
+    cells: list[str]
+
+
+class Dialect(NamedTuple):
+    separator: Separator
+    point: str
+    thousands: str | None
+    comment: str | None
+
+    def number(self, cell: str) -> float | None:
+        if cell.isascii() and cell.isdigit():
+            return float(cell)
+        return parse_number(cell, self.point, self.thousands)
+
+    def is_comment(self, line: str) -> bool:
+        return self.comment is not None and line.lstrip(" ").startswith(self.comment)
+
+    def records(self, lines: list[str]) -> Iterator[Record]:
+        """Without comments and empty rows."""
+        characters, collapse = self.separator
+        numbered = iter(enumerate(lines))
+        for index, line in numbered:
+            if self.is_comment(line):
+                continue
+            if '"' not in line:
+                for other in characters[1:]:
+                    line = line.replace(other, characters[0])
+                cells = line.split(characters[0])
+            elif collapse:
+                marks = re.escape(characters)
+                cells = [cell.strip().strip('"') or "?" for cell in re.findall(f'(?:"[^"]*")+|[^{marks}\r\n]+', line)]
+            else:
+                rest = itertools.chain([line], (text for _, text in numbered))
+                try:
+                    cells = next(csv.reader(rest, delimiter=characters, skipinitialspace=True))
+                except csv.Error:
+                    cells = [line]
+            if collapse:
+                cells = [cell for cell in cells if cell.strip("\r\n")]
+            cells = list(map(str.strip, cells))
+            if any(cells):
+                yield Record(index, cells)
+
+
+class _Reading(NamedTuple):
+    fit: float
+    dialect: Dialect
+    records: list[Record]
+
+
+def usual_width(records: list[Record]) -> int:
+    """The commonest number of cells. In a tie a row with more wins, since titles and damage have fewer."""
+    return max(Counter(len(record.cells) for record in records).items(), key=lambda item: item[::-1])[0]
+
+
+def choose_dialect(
+    place: object, lines: list[str], separators: tuple[Separator, ...], point: str | None, base: Dialect
+) -> tuple[Dialect, list[Record]]:
+    """The reading under which most cells are numbers in rows of one width."""
+    text = "".join(line for line in lines if not base.is_comment(line))
+    present = [s for s in separators if any(character in text for character in s.characters)]
+    points = [point] if point else ["," if base.thousands == "." else "."]
+    if point is None and base.thousands not in (".", ",") and "," in text:
+        points.append(",")
+    readings = []
+    for separator in present or separators[-1:]:
+        records = list(base._replace(separator=separator).records(lines))
+        for mark in points if records else ():
+            dialect = base._replace(separator=separator, point=mark)
+            readings.append(_Reading(_fit(dialect, records), dialect, records))
+    if not readings:
+        raise DataError(f"{place}: the file holds no rows.")
+    _, dialect, records = max(readings, key=lambda reading: reading.fit)
+    if dialect.point == "," and point is None:
+        _refuse_possible_thousands(place, records)
+    return dialect, records
+
+
+def _fit(dialect: Dialect, records: list[Record]) -> float:
+    width = usual_width(records)
+    even = [record.cells for record in records if len(record.cells) == width]
+    score = 0.0
+    for cell, count in Counter(itertools.chain.from_iterable(even)).items():
+        # "1," is a number under a decimal comma, but far likelier a cell and its separator.
+        if cell in MISSING_NUMBER or (dialect.number(cell) is not None and not cell.endswith(",")):
+            score += count
+        elif dialect.separator == WHITESPACE and re.search("[,;|]", cell):
+            score -= count
+    evenness = len(even) / len(records)
+    # Evenness alone settles a table of text. One column is the last resort.
+    return (score / (width * len(even)) + 0.01) * evenness - (3 if width == 1 else 0)
+
+
+def _refuse_possible_thousands(place: object, records: list[Record]) -> None:
+    with_comma = [(line, cell) for line, cells in records for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
+    if with_comma and all(_COULD_BE_THOUSANDS.fullmatch(cell) for _, cell in with_comma):
+        line, cell = with_comma[0]
+        raise DataError(
+            f"{place}, line {line + 1}: the comma in {cell!r} could mark decimals or thousands. "
+            "Pass decimal=',' or thousands=','."
+        )

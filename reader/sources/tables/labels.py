@@ -1,0 +1,83 @@
+"""From a text column's distinct cells to class ids."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reader.arguments import suggest
+from reader.dtypes import Ids
+from reader.errors import ArgumentError, DataError
+from reader.sources.classes import NumberedClasses
+from reader.sources.tables.cells import Vocabulary, missing_label
+from reader.sources.tables.dialect import MISSING_TEXT
+
+Number = Callable[[str], float | None]
+# Above this, float64 no longer tells neighbouring labels apart.
+_LARGEST_ID = 2**53
+
+
+class Numbering(NamedTuple):
+    classes: Sequence[str]
+    ids: Ids
+    """By the cell's code in its vocabulary."""
+
+
+class AsWritten(NamedTuple):
+    """In place of `classes`, for CNTK: labels match as text, or with no names are numbered as they appear."""
+
+    names: list[str] | None
+    origin: str
+
+
+def checked_classes(classes: Any) -> Sequence[str] | AsWritten | None:
+    """A list of names, or the source that has them."""
+    if classes is None or isinstance(classes, AsWritten):
+        return classes
+    names = getattr(classes, "classes", classes)
+    if isinstance(names, NumberedClasses):
+        return names
+    if not isinstance(names, list | tuple | range | np.ndarray) or len(set(map(str, names))) != len(names):
+        raise ArgumentError(f"classes={classes!r} must list different names, or be a source that has classes.")
+    return [str(name) for name in names]
+
+
+def number_labels(vocabulary: Vocabulary, classes: Sequence[str] | AsWritten | None, number: Number) -> Numbering:
+    cells = list(vocabulary.codes)
+    listed = classes.names if isinstance(classes, AsWritten) else classes
+    for cell in MISSING_TEXT.intersection(cells):
+        if not isinstance(listed, list) or cell not in listed:
+            raise missing_label(vocabulary.places[vocabulary.codes[cell]](), cell)
+    if isinstance(classes, AsWritten):
+        return look_up(vocabulary, classes.names or cells, lambda _: None, f"the labels in {classes.origin}")
+    if classes is not None:
+        return look_up(vocabulary, classes, number, "the classes given")
+    values = [value for value in map(number, cells) if value is not None]
+    if len(values) < len(cells):
+        return look_up(vocabulary, sorted(cells), number, "")
+    for code, value in enumerate(values):
+        if not value.is_integer() or abs(value) >= _LARGEST_ID:
+            raise DataError(
+                f"{vocabulary.places[code]()}: the label {cells[code]} is no class id. Pass "
+                "label_type='regression' for a quantity, or list such labels in classes=[...]."
+            )
+    if min(values) >= 0:
+        return Numbering(NumberedClasses(int(max(values)) + 1), np.array(values, np.int64))
+    return look_up(vocabulary, [str(int(value)) for value in sorted(set(values))], number, "")
+
+
+def look_up(vocabulary: Vocabulary, classes: Sequence[str], number: Number, origin: str) -> Numbering:
+    """Match cells to names as text, or failing that as numbers, so that 1.0 is the class 1."""
+    counted = isinstance(classes, NumberedClasses)
+    by_text = {} if counted else {name: index for index, name in enumerate(classes)}
+    by_value = {value: index for name, index in by_text.items() if (value := number(name)) is not None}
+    ids = []
+    for cell, place in zip(vocabulary.codes, vocabulary.places):
+        found = by_text.get(cell)
+        if found is None and (value := number(cell)) is not None and math.isfinite(value):
+            found = int(value) if counted and value.is_integer() and 0 <= value < len(classes) else by_value.get(value)
+        if found is None:
+            raise DataError(f"{place()}: {cell!r} is not among {origin}. {suggest(cell, classes[:1000])}")
+        ids.append(found)
+    return Numbering(classes, np.array(ids, np.int64))

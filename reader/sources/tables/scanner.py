@@ -1,0 +1,256 @@
+"""The compiled part of the table reader: rows into cells, and cells into numbers.
+
+Whatever is not a plain number is only noted, as an *entry* (start, stop, column) with equal ones merged.
+Python then decides once for each entry whether it is a label, a missing value or an error.
+"""
+
+from typing import Any, NamedTuple
+
+from numpy import int64, uint64
+
+from reader.dtypes import Array
+from reader.jit import inline, kernel
+from reader.sources.text.chunks import CR, LF
+from reader.sources.text.numbers import scan_number
+from reader.sources.text.words import matches, trailing_zeros, word_at
+
+_SPACE, _TAB, _QUOTE = b' \t"'
+SKIPPED, TEXT, RESPONSE, FEATURE = range(4)
+COMMENT = -1
+"""The column of an entry that is a whole comment line."""
+OPEN_QUOTE, TEXT_AFTER_QUOTE = -1, -2
+"""In place of a count of cells."""
+MERGE_SLOTS = 1 << 14
+
+
+class Syntax(NamedTuple):
+    """Bytes, of which any of the three `separator`s parts cells. `comment` is -1 for none."""
+
+    separator: int
+    second: int
+    third: int
+    collapse: bool
+    point: int
+    comment: int
+
+
+@inline
+def _separates(byte: int, syntax: Syntax) -> bool:
+    return (byte == syntax.separator) | (byte == syntax.second) | (byte == syntax.third)
+
+
+@inline
+def _ends_line(byte: int) -> bool:
+    return (byte == LF) | (byte == CR)
+
+
+@inline
+def _is_blank(byte: int) -> bool:
+    return (byte == _SPACE) | (byte == _TAB)
+
+
+@inline
+def _split_quoted(text: Array, at: int, stop: int, syntax: Syntax, edges: Array) -> tuple[int, int]:
+    """As `_split`, a byte at a time. A quote counts only at the start of a cell."""
+    cells = 0
+    while True:
+        while (_separates(text[at], syntax) and syntax.collapse) or (
+            _is_blank(text[at]) and not _separates(text[at], syntax)
+        ):
+            at += 1
+        if syntax.collapse and _ends_line(text[at]):
+            return cells, at
+        start = at
+        quoted = text[at] == _QUOTE
+        while text[at] == _QUOTE:
+            at += 1
+            while at < stop and text[at] != _QUOTE:
+                at += 1
+            if at >= stop:
+                return OPEN_QUOTE, stop
+            at += 1
+        while not (_separates(text[at], syntax) or _ends_line(text[at])):
+            if quoted and not _is_blank(text[at]):
+                return TEXT_AFTER_QUOTE, at
+            at += 1
+        if 2 * cells + 1 < len(edges):
+            edges[2 * cells], edges[2 * cells + 1] = start, at
+        cells += 1
+        if _ends_line(text[at]):
+            return cells, at
+        at += 1
+
+
+@inline
+def _split(text: Array, start: int, stop: int, syntax: Syntax, edges: Array) -> tuple[int, int]:
+    """Write each cell's start and stop to `edges`. Returns the count of cells and where the line ends.
+
+    It finds separators 64 bytes at a time, so that no cell has to wait for the one before it to be parsed.
+    """
+    count, at, after_separator = uint64(0 if syntax.collapse else 1), start, uint64(1)
+    edges[0] = start
+    while True:
+        ends = matches(text, at, LF) | matches(text, at, CR)
+        end = ends & (~ends + uint64(1))
+        in_line = end - uint64(1)
+        if matches(text, at, _QUOTE) & in_line or count + uint64(130) > uint64(len(edges)):
+            return _split_quoted(text, start, stop, syntax, edges)
+        marks = matches(text, at, syntax.separator)
+        if syntax.collapse:
+            marks |= matches(text, at, syntax.second) | matches(text, at, syntax.third) | ~in_line
+            changes = marks ^ (marks << uint64(1) | after_separator)
+            after_separator = marks >> uint64(63)
+            while changes:
+                edges[count] = at + trailing_zeros(changes)
+                count += uint64(1)
+                changes &= changes - uint64(1)
+        else:
+            marks = marks & in_line | end
+            while marks:
+                edges[count] = at + trailing_zeros(marks)
+                edges[count + uint64(1)] = at + trailing_zeros(marks) + 1
+                count += uint64(2)
+                marks &= marks - uint64(1)
+        if end:
+            return int(int64(count >> uint64(1))), at + trailing_zeros(end)
+        at += 64
+
+
+@inline
+def _trim(text: Array, start: int, stop: int) -> tuple[int, int]:
+    while start < stop and _is_blank(text[start]):
+        start += 1
+    while start < stop and _is_blank(text[stop - 1]):
+        stop -= 1
+    return start, stop
+
+
+@inline
+def _content(text: Array, start: int, stop: int) -> tuple[int, int]:
+    start, stop = _trim(text, start, stop)
+    return _trim(text, start + 1, stop - 1) if start < stop and text[start] == _QUOTE else (start, stop)
+
+
+@inline
+def _are_empty(text: Array, edges: Array, first: int, cells: int) -> bool:
+    for cell in range(first, cells):
+        if 2 * cell + 1 >= len(edges):
+            return False
+        start, stop = _content(text, edges[2 * cell], edges[2 * cell + 1])
+        if start < stop:
+            return False
+    return True
+
+
+@inline
+def _comment_end(text: Array, at: int, syntax: Syntax) -> int:
+    """Where the line ends if it is a comment, or -1."""
+    while text[at] == _SPACE:
+        at += 1
+    if text[at] != syntax.comment:
+        return -1
+    while not _ends_line(text[at]):
+        at += 1
+    return at
+
+
+@inline
+def _next_line(text: Array, end: int, stop: int) -> int:
+    return end + (2 if text[end] == CR and end + 1 < stop and text[end + 1] == LF else 1)
+
+
+@inline
+def _entry(text: Array, start: int, stop: int, column: int, entries: Array, count: int, slots: Array) -> int:
+    """The number of an equal entry, or else `count`, where this one is then written."""
+    size, key = stop - start, uint64(column + 2)
+    for at in range(start, stop, 8):
+        key = (key ^ word_at(text, at) << uint64(8 * max(0, at + 8 - stop))) * uint64(0x9E3779B97F4A7C15)
+        key ^= key >> uint64(32)
+    key *= uint64(0x9E3779B97F4A7C15)
+    # When the slots around are full, the entry is simply listed twice.
+    for probe in range(8):
+        slot = ((key >> uint64(50)) + uint64(probe)) % uint64(MERGE_SLOTS)
+        known = slots[slot]
+        if known < 0:
+            slots[slot] = count
+            break
+        other = entries[known, 0]
+        same = entries[known, 1] - other == size and entries[known, 2] == column
+        for at in range(0, size if same else 0, 8):
+            differing = word_at(text, start + at) ^ word_at(text, other + at)
+            same &= differing << uint64(8 * max(0, at + 8 - size)) == 0
+        if same:
+            return int(known)
+    entries[count, 0], entries[count, 1], entries[count, 2] = start, stop, column
+    return count
+
+
+@kernel
+def whole_records(text: Array, stop: int, syntax: Syntax, edges: Array) -> int:
+    """How many of these lines' bytes come before a record whose quote is still open."""
+    at = 0
+    while at < stop:
+        end = _comment_end(text, at, syntax)
+        if end < 0:
+            cells, end = _split(text, at, stop, syntax, edges)
+            if cells < 0:
+                return at if cells == OPEN_QUOTE else stop
+        at = _next_line(text, end, stop)
+    return stop
+
+
+@kernel
+def scan_rows(
+    text: Array, stop: int, syntax: Syntax, roles: Array, places: Array, largest: float, out: Any, scratch: Any
+) -> tuple[int, int, int, int, int]:
+    """Parse whole lines. Column c goes to `places[c]` of the matrix for `roles[c]`.
+
+    A text cell gets its entry's number. A numeric cell that needs Python is listed in `odd` as (row, entry).
+    Returns the counts of rows, entries and odd cells; then, if a row is malformed, its start and its cells.
+    """
+    features, responses, codes = out
+    edges, entries, odd, slots = scratch
+    slots[:] = -1
+    width, point = len(roles), syntax.point
+    row = entry_count = odd_count = at = 0
+    while at < stop:
+        line = at
+        end = _comment_end(text, line, syntax)
+        if end >= 0:
+            entry_count += _entry(text, line, end, COMMENT, entries, entry_count, slots) == entry_count
+            at = _next_line(text, end, stop)
+            continue
+        cells, end = _split(text, line, stop, syntax, edges)
+        if cells < 0:
+            return row, entry_count, odd_count, line, cells
+        at = _next_line(text, end, stop)
+        if _are_empty(text, edges, 0, cells):
+            continue
+        if cells != width and (cells < width or not _are_empty(text, edges, width, cells)):
+            return row, entry_count, odd_count, line, cells
+        feature_row = features[row]
+        for column in range(uint64(width)):
+            start, end = edges[uint64(2 * column)], edges[uint64(2 * column + 1)]
+            role, place = roles[column], uint64(places[column])
+            if role == FEATURE:
+                value, reached = scan_number(text, start, end, point)
+                if reached == end and abs(value) <= largest:
+                    feature_row[place] = value
+                    continue
+            elif role == SKIPPED:
+                continue
+            start, end = _content(text, start, end)
+            if role != TEXT:
+                value, reached = scan_number(text, start, end, point)
+                if reached == end and abs(value) <= largest:
+                    (features if role == FEATURE else responses)[row, place] = value
+                    continue
+            entry = _entry(text, start, end, column, entries, entry_count, slots)
+            entry_count += entry == entry_count
+            if role == TEXT:
+                codes[row, place] = entry
+            else:
+                odd[odd_count, 0], odd[odd_count, 1] = row, entry
+                odd_count += 1
+        row += 1
+    return row, entry_count, odd_count, -1, 0

@@ -1,0 +1,1 @@
+"""What the text formats share: chunks of whole lines, and the number scanner."""

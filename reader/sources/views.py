@@ -1,0 +1,119 @@
+"""Sources made of other sources. None copies data or keeps a list of ids."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reader.arguments import whole_number
+from reader.dtypes import Ids
+from reader.errors import ArgumentError
+from reader.sources.base import Piece, Source
+from reader.sources.classes import NumberedClasses
+from reader.sources.foreign import as_source
+from reader.timeline import Order
+
+# Part of the stored order. It keeps a split apart from the shuffle of a reader with the same seed.
+_SPLIT_SALT = 0x73706C6974
+
+
+class _View(Source):
+    """`length` rows from `start` of `order`, passing over the rows in `hole`."""
+
+    def __init__(
+        self, base: Source, start: int, length: int, *, order: Order | None = None, hole: range = range(0)
+    ) -> None:
+        self._base, self._start, self._length, self._order, self._hole = base, start, length, order, hole
+        self.streams, self.classes, self.categories = base.streams, base.classes, dict(base.categories)
+        self.stored, self.foreign = base.stored, base.foreign
+
+    def __len__(self) -> int:
+        return self._length
+
+    def locate(self, ids: Ids) -> list[Piece]:
+        ids = ids + self._start
+        if self._hole:
+            ids += (ids >= self._hole.start) * len(self._hole)
+        return self._base.locate(self._order.ids(ids) if self._order else ids)
+
+
+class _Concat(Source):
+    def __init__(self, parts: list[Source]) -> None:
+        self._parts = parts
+        self._starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
+        self.streams, self.categories = parts[0].streams, dict(parts[0].categories)
+        self.classes = _shared_classes(parts)
+        self.stored = tuple(arrays for part in parts for arrays in part.stored)
+        self.foreign = tuple(obj for part in parts for obj in part.foreign)
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def locate(self, ids: Ids) -> list[Piece]:
+        # The narrowest type, because NumPy then sorts by radix.
+        owners = np.searchsorted(self._starts[1:], ids, "right").astype(np.min_scalar_type(len(self._parts)))
+        by_owner = np.argsort(owners, kind="stable")
+        counts = np.bincount(owners)
+        pieces, at = [], 0
+        for owner in np.flatnonzero(counts).tolist():
+            slots = by_owner[at : at + counts[owner]]
+            at += len(slots)
+            for arrays, rows, inner in self._parts[owner].locate(ids[slots] - self._starts[owner]):
+                pieces.append(Piece(arrays, rows, slots if inner is None else slots[inner]))
+        return pieces
+
+
+def _shared_classes(parts: list[Source]) -> Sequence[str] | None:
+    if all(part.classes is None or isinstance(part.classes, NumberedClasses) for part in parts):
+        # Labels that are their own ids agree, even where a part lacks the highest ones.
+        return max((part.classes for part in parts), key=lambda classes: len(classes or ()))
+    for index, part in enumerate(parts):
+        if part.classes != parts[0].classes:
+            raise ArgumentError(
+                f"concat: source {index} has the classes {part.classes}, but source 0 has {parts[0].classes}. "
+                "Open both with the same classes=[...]."
+            )
+    return parts[0].classes
+
+
+def concat(*sources: Any) -> Source:
+    """The sources' rows, one after another."""
+    if not sources:
+        raise ArgumentError("concat needs at least one source.")
+    parts = [as_source(source) for source in sources]
+    for index, part in enumerate(parts):
+        if set(part.streams) != set(parts[0].streams):
+            raise ArgumentError(f"concat needs equal streams, but source {index} is {part} and source 0 is {parts[0]}.")
+        if list(part.categories.values()) != list(parts[0].categories.values()):
+            raise ArgumentError(f"concat: source {index} has other categories than source 0. Open it with categories=.")
+    return parts[0] if len(parts) == 1 else _Concat(parts)
+
+
+def split(source: Any, fractions: Sequence[float], seed: int = 0) -> tuple[Source, ...]:
+    """Fixed, disjoint, random views. `fractions` add up to 1, or are row counts that add up to the length."""
+    base = as_source(source)
+    order = Order.checked(len(base), whole_number("seed", seed, 0, 2**64 - 1) ^ _SPLIT_SALT, True, None, False)
+    shares = np.asarray(fractions)
+    if shares.ndim != 1 or shares.dtype.kind not in "iuf" or not (shares > 0).all():
+        raise ArgumentError(f"fractions={fractions!r} must be a list of positive numbers, such as [0.9, 0.1].")
+    totals = list(itertools.accumulate(shares.tolist()))
+    if shares.dtype.kind != "f" and sum(totals[-1:]) == len(base):
+        bounds = [0, *totals]
+    elif math.isclose(sum(totals[-1:]), 1, abs_tol=1e-6):
+        bounds = [0, *(round(total * len(base)) for total in totals[:-1]), len(base)]
+    else:
+        raise ArgumentError(f"fractions={fractions!r} must add up to 1, or to the {len(base)} rows.")
+    if any(start >= stop for start, stop in itertools.pairwise(bounds)):
+        raise ArgumentError(f"fractions={fractions!r} leave a part of these {len(base)} rows empty.")
+    return tuple(_View(base, start, stop - start, order=order) for start, stop in itertools.pairwise(bounds))
+
+
+def fold(source: Any, k: int, of: int) -> tuple[Source, Source]:
+    """(rest, held) for cross-validation, where held is rows [N * k // of, N * (k + 1) // of)."""
+    base = as_source(source)
+    of = whole_number("of", of, 2, len(base))
+    k = whole_number("k", k, 0, of - 1)
+    held = range(len(base) * k // of, len(base) * (k + 1) // of)
+    return _View(base, 0, len(base) - len(held), hole=held), _View(base, held.start, len(held))

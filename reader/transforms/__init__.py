@@ -1,0 +1,8 @@
+"""What is done to rows between the source and the minibatch."""
+
+from reader.transforms.base import Conversion, Transform
+from reader.transforms.normalize import Normalize
+from reader.transforms.one_hot import OneHot
+from reader.transforms.plan import Plan, plan_streams
+
+__all__ = ["Conversion", "Normalize", "OneHot", "Plan", "Transform", "plan_streams"]

@@ -1,0 +1,37 @@
+"""The steps that a device carries out on a stream."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from reader.dtypes import FLOAT32, FLOAT64, Array, DType, is_real
+from reader.errors import ArgumentError
+from reader.sources.base import Stream
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A step that a device fuses with the gather. With no other field set, it copies or casts."""
+
+    input: Stream
+    output: Stream
+    scaling: Array | None = None
+    """A row of means and a row of deviations, in the working type: one value each, or one an element."""
+    one_hot: tuple[float, float] | None = None
+    """The values for every other class and for the label's."""
+
+
+class Transform(ABC):
+    @abstractmethod
+    def bind(self, stream: Stream, dtype: DType) -> Conversion:
+        """Check that this suits `stream`, and give the step. `dtype` is the floating type to produce."""
+
+
+def working_dtype(stored: DType, served: DType) -> DType:
+    """float32, unless that would lose digits of the input or the output."""
+    exact_in_float32 = stored.itemsize <= 2 or stored == FLOAT32
+    return FLOAT32 if exact_in_float32 and served != FLOAT64 else FLOAT64
+
+
+def require_real(stream: Stream, user: str) -> None:
+    if not is_real(stream.dtype):
+        raise ArgumentError(f"{user} needs real numbers, but the stream {stream.name!r} is {stream.dtype}.")
