@@ -1,0 +1,5 @@
+"""The `minibatch-reader` command."""
+
+from reader.cli.main import app
+
+__all__ = ["app"]

@@ -1,0 +1,18 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import typer
+
+from reader.cli.sweep import sweep
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback()
+def main() -> None:
+    """Read minibatches exactly, and check that any loader does.
+
+    Exit status: 0 if all is well, 1 if a check failed, 2 for a wrong argument or file.
+    """
+
+
+app.command()(sweep)

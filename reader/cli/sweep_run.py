@@ -1,0 +1,114 @@
+"""`minibatch-reader sweep`: running the grid, and showing the results."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.table import Table
+
+from reader import cntk
+from reader.cli import data, terminal
+from reader.data_reader import DataReader
+from reader.dtypes import Array, Ids, float_dtype
+from reader.errors import ArgumentError
+from reader.testing.cases import Case
+from reader.testing.sweep import Axes, Result, run_case
+from reader.transforms import OneHot
+
+_MOST_FAILURES_SHOWN = 5
+_MOST_ONE_HOT_CLASSES = 10_000
+
+
+def reader_arguments(
+    file: Path | None, label: str | None, label_type: str, labels: Path | None, config: str | None
+) -> dict[str, Any]:
+    """As CNTK would serve the data: floats, with one-hot labels."""
+    if config is not None:
+        if label or labels or label_type != "category":
+            raise ArgumentError("--config says where the labels are, so it cannot go with the --label options.")
+        return cntk.reader_arguments(cntk.parse_text(config), file, None, {})
+    if file is None and (label or labels):
+        raise ArgumentError("--label and --labels describe a FILE, but none was given.")
+    source = data.open_file(file, label, labels, label_type=label_type) if file else data.generated()
+    classes = len(source.classes or ())
+    transforms = {"labels": OneHot(classes)} if 0 < classes <= _MOST_ONE_HOT_CLASSES else {}
+    return {"source": source, "transforms": transforms, "dtype": "float32"}
+
+
+def run(arguments: dict[str, Any], axes: Axes, passes: int, *, as_json: bool) -> bool:
+    def make(case: Case) -> DataReader:
+        order = {"shuffle": case.shuffle, "window": case.window, "seed": case.seed, "minibatch_mode": case.mode}
+        return DataReader(**{**arguments, **order})
+
+    cases = axes.cases(len(arguments["source"]))
+    results = []
+    with terminal.progress() as progress:
+        for case in progress.track(cases, description="Sweeping"):
+            results.append(run_case(case, make, partial(_expected, arguments), passes))
+    passed = sum(not result.failures for result in results)
+    if as_json:
+        rows = [_as_dict(result) for result in results]
+        print(json.dumps({"ok": passed == len(results), "passed": passed, "run": len(results), "results": rows}))
+    else:
+        _show(arguments["source"], axes, results)
+        terminal.console().print(f"{passed} of {len(results)} combinations passed", style="bold")
+    return passed == len(results)
+
+
+def _expected(arguments: dict[str, Any], ids: Ids) -> list[Array]:
+    """In plain NumPy, with none of the reader's kernels."""
+    dtype, streams = float_dtype("dtype", arguments["dtype"]), []
+    for name, rows in arguments["source"].read(ids).items():
+        if one_hot := arguments["transforms"].get(name):
+            rows = (rows[:, None] == np.arange(one_hot.classes)).astype(dtype)
+        streams.append(rows.astype(dtype, copy=False) if name == "features" or rows.dtype.kind == "f" else rows)
+    return streams
+
+
+def _randomization(case: Case) -> int | str:
+    return case.window or ("auto" if case.shuffle else "none")
+
+
+def _settings(case: Case) -> dict[str, Any]:
+    return {
+        "start_epoch": case.epoch,
+        "epoch_size": case.epoch_size or "all",
+        "minibatch_size": case.batch_size,
+        "randomize": _randomization(case),
+        "mode": case.mode,
+    }
+
+
+def _rate(results: list[Result]) -> float:
+    return sum(result.samples for result in results) / (sum(result.seconds for result in results) or 1)
+
+
+def _as_dict(result: Result) -> dict[str, Any]:
+    rate = None if result.failures else round(_rate([result]))
+    outcome = {"samples": result.samples, "samples_per_second": rate, "ok": not result.failures}
+    return {**_settings(result.case), **outcome, "failures": result.failures, "refusal": result.refusal}
+
+
+def _show(source: object, axes: Axes, results: list[Result]) -> None:
+    out = terminal.console()
+    out.print(str(source).strip("<>").removeprefix("source of "))
+    out.print("Millions of samples a second, by epoch size and randomization:")
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for heading in ("epoch size", *axes.randomizations, "passed"):
+        table.add_column(str(heading), justify="right")
+    for epoch_size in axes.epoch_sizes:
+        row = [result for result in results if result.case.epoch_size == epoch_size]
+        groups = [[result for result in row if _randomization(result.case) == how] for how in axes.randomizations]
+        rates = ["FAILED" if any(r.failures for r in group) else f"{_rate(group) / 1e6:.2f}" for group in groups]
+        table.add_row(str(epoch_size or "all"), *rates, f"{sum(not r.failures for r in row)}/{len(row)}")
+    out.print(table)
+    if refused := sum(result.refusal is not None for result in results):
+        out.print(f"{refused} combinations were rightly refused: drop mode would leave an epoch or a window unread.")
+    for result in [result for result in results if result.failures][:_MOST_FAILURES_SHOWN]:
+        options = (f"--{name.replace('_', '-')} {value}" for name, value in _settings(result.case).items())
+        out.print(f"FAILED {' '.join(options)}", style="red")
+        for name, message in result.failures.items():
+            out.print(f"  {name}: {message}")

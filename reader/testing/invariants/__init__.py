@@ -1,0 +1,1 @@
+"""Each invariant is one function, which raises a Violation if it does not hold."""

@@ -1,0 +1,163 @@
+"""Which samples are served, and what they hold."""
+
+import math
+
+import numpy as np
+
+from reader.testing import model
+from reader.testing.trace import Ids, Trace
+from reader.testing.verdicts import CannotTell, Violation, brief
+
+
+def coverage(trace: Trace) -> None:
+    """A sweep holds each sample once, less only what dropping allows."""
+    model.under_some_convention(trace, lambda positions: _each_once(trace, positions))
+
+
+def alignment(trace: Trace) -> None:
+    """A row's streams come from one sample."""
+    for name, one in trace.passes():
+        if one.misaligned:
+            raise Violation(
+                f"In {name}, {one.misaligned}.",
+                "features and labels are shuffled, cut or buffered separately, or threads share a buffer.",
+            )
+
+
+def values(trace: Trace) -> None:
+    """Values and dtypes survive."""
+    for name, one in trace.passes():
+        if one.altered:
+            raise Violation(
+                f"In {name}, {one.altered}.",
+                "the data is cast, rounded or scaled on the way, or rows are padding or stale memory.",
+            )
+
+
+def order(trace: Trace) -> None:
+    """Unshuffled means storage order."""
+
+    def in_storage_order(positions: list[Ids]) -> None:
+        for (name, one), wanted in zip(trace.passes(), positions):
+            # Rows too many or too few are a matter for coverage.
+            ids, wanted = one.ids[: len(wanted)], wanted[: len(one.ids)] % trace.case.samples
+            if (ids != wanted).any():
+                at = int(np.argmax(ids != wanted))
+                raise Violation(
+                    f"Unshuffled, {name} has {brief(ids[at:])} from row {at} on, not {brief(wanted[at:])}.",
+                    "it shuffles regardless, starts at the wrong row, or joins its parts out of turn.",
+                )
+
+    model.under_some_convention(trace, in_storage_order)
+
+
+def window(trace: Trace) -> None:
+    """No sample leaves its window."""
+    samples, size = trace.case.samples, trace.case.window or trace.case.samples
+
+    def within_windows(positions: list[Ids]) -> None:
+        for (name, one), places in zip(trace.passes(), positions):
+            ids, first = one.ids[: len(places)], places[: len(one.ids)] % samples // size * size
+            outside = (ids < first) | (ids >= first + size)
+            if outside.any():
+                at = int(outside.argmax())
+                raise Violation(
+                    f"Row {at} of {name} is sample {ids[at]}, but lies in the window of samples {first[at]} "
+                    f"to {min(first[at] + size, samples) - 1}.",
+                    "the window is ignored, slides like a shuffle buffer, or does not restart with each sweep.",
+                )
+
+    model.under_some_convention(trace, within_windows)
+
+
+def epochs_join(trace: Trace) -> None:
+    """Epochs of any size hold that many samples, and join into sweeps."""
+
+    def as_long_as_asked(positions: list[Ids]) -> None:
+        for epoch, (ids, wanted) in enumerate(zip(trace.epoch_ids, positions), trace.case.epoch):
+            if len(ids) != len(wanted):
+                raise Violation(
+                    f"Epoch {epoch} holds {len(ids)} samples, not {len(wanted)}: {brief(ids)}.",
+                    "an epoch stops at the end of the data, or the epoch size is ignored or rounded.",
+                )
+        _each_once(trace, positions)
+
+    model.under_some_convention(trace, as_long_as_asked)
+
+
+def sweeps_differ(trace: Trace) -> None:
+    """No two sweeps have the same order."""
+    case = trace.case
+    size = min(case.window or case.samples, case.samples)
+    if case.samples // size * math.lgamma(size + 1) < math.log(1e14):
+        raise CannotTell("needs enough samples in a window that equal orders cannot be chance")
+    seen: dict[bytes, int] = {}
+    for sweep, ids, whole in _sweeps(trace, model.positions(trace, at_sweeps=True)):
+        if whole and seen.setdefault(ids.tobytes(), sweep) != sweep:
+            stored = (np.diff(ids) > 0).all()
+            raise Violation(
+                f"Sweeps {seen[ids.tobytes()]} and {sweep} have the same order: {brief(ids)}.",
+                "shuffling never takes effect."
+                if stored
+                else "the epoch never reaches the shuffle: set_epoch is not called, or each pass reseeds alike.",
+            )
+
+
+def _sweeps(trace: Trace, positions: list[Ids]) -> list[tuple[int, Ids, bool]]:
+    """Each sweep's number and ids, and whether all of it should have been served."""
+    case = trace.case
+    if case.epoch_size in (None, case.samples) and case.mode != "full":
+        return [(sweep, ids, True) for sweep, ids in enumerate(trace.epoch_ids, case.epoch)]
+    ids, places = np.concatenate(trace.epoch_ids), np.concatenate(positions)
+    count = min(len(ids), len(places))
+    ids, sweep_of = ids[:count], places[:count] // case.samples
+    sweeps, starts = np.unique(sweep_of, return_index=True)
+    return [(int(n), part, len(part) == case.samples) for n, part in zip(sweeps, np.split(ids, starts[1:]))]
+
+
+def _each_once(trace: Trace, positions: list[Ids]) -> None:
+    case = trace.case
+    for sweep, ids, whole in _sweeps(trace, positions):
+        require_once(f"Sweep {sweep}", ids, trace, whole=whole)
+    served, due = sum(map(len, trace.epoch_ids)), sum(map(len, positions))
+    if served < due and case.mode != "drop":
+        raise Violation(f"{len(positions)} epochs hold {served} samples, not {due}.", "epochs end early.")
+
+
+def require_once(name: str, ids: Ids, trace: Trace, *, whole: bool) -> None:
+    case, size = trace.case, trace.global_batch_size
+    visits = np.bincount(ids[ids >= 0], minlength=case.samples)
+    repeated, missing = np.flatnonzero(visits > 1), np.flatnonzero(visits == 0)
+    allowed = 0 if case.mode != "drop" else case.samples % size if case.world_size == 1 else size - 1
+    if not len(repeated) and (not whole or len(missing) <= allowed):
+        return
+    raise Violation(
+        f"{name} serves {len(ids)} rows for {case.samples} samples: {brief(ids)}.",
+        _likely_cause(trace, visits, len(ids)),
+        missing=missing if whole else (),
+        repeated=repeated,
+    )
+
+
+def _likely_cause(trace: Trace, visits: Ids, rows: int) -> str:
+    case = trace.case
+    copies, lost = int(visits.max()), int((visits == 0).sum())
+    if not rows:
+        return "the loader is used up after one pass, or never starts."
+    if rows > visits.sum():
+        return "some rows are padding or stale memory."
+    if copies < 2:
+        if case.world_size > 1:
+            return "what does not divide among the ranks is dropped, or a rank stops at its first empty share."
+        if lost == case.samples % case.batch_size:
+            return "the short last minibatch is dropped unasked."
+        return "a bound is off, or a worker's share is rounded down."
+    if (visits == copies).all() and copies in (case.world_size, case.num_workers):
+        return f"every {'rank' if copies == case.world_size else 'worker'} reads all the data, not a share of it."
+    if not lost:
+        return f"{'the shares are' if case.world_size > 1 else 'the last minibatch is'} padded with repeats."
+    if case.world_size > 1:
+        return "the ranks shuffle differently before they split, or their shares overlap."
+    if case.num_workers > 1:
+        return "the workers' shares overlap."
+    return "samples are drawn with replacement, or the order changes in the middle of a sweep."

@@ -1,0 +1,67 @@
+"""What a loader was seen to serve."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reader.testing.cases import Case
+
+Ids = NDArray[np.int64]
+
+
+@dataclass
+class Pass:
+    """One rank's pass over one epoch."""
+
+    sizes: list[int]
+    ids: Ids
+    """Of every row in order; -1 where a row is no sample's."""
+    noise: NDArray[Any] | None = None
+    length: int | None = None
+    """What `len` said beforehand."""
+    misaligned: str = ""
+    altered: str = ""
+    """Each describes the first such row, if there was one."""
+
+    @cached_property
+    def batches(self) -> list[list[int]]:
+        ids = self.ids.tolist()
+        return [ids[start:stop] for start, stop in itertools.pairwise([0, *itertools.accumulate(self.sizes)])]
+
+
+class Trace:
+    """Consecutive epochs of one case, each with a pass for each rank."""
+
+    per_rank = False
+    """Whether `case.batch_size` counts the rows of one rank."""
+    cuts_at_sweeps = True
+    """Whether a minibatch must stop at a sweep's end, and not only may."""
+
+    def __init__(self, case: Case, epochs: list[list[Pass]]) -> None:
+        self.case, self._epochs = case, epochs
+
+    @property
+    def epochs(self) -> list[list[Pass]]:
+        return self._epochs
+
+    @property
+    def global_batch_size(self) -> int:
+        return self.case.batch_size * (self.case.world_size if self.per_rank else 1)
+
+    def passes(self) -> list[tuple[str, Pass]]:
+        """Each with words that name it."""
+        ranked = self.case.world_size > 1
+        return [
+            (f"epoch {epoch}" + (f" on rank {rank}" if ranked else ""), one)
+            for epoch, ranks in enumerate(self.epochs, self.case.epoch)
+            for rank, one in enumerate(ranks)
+        ]
+
+    @cached_property
+    def epoch_ids(self) -> list[Ids]:
+        """Over all ranks."""
+        return [np.concatenate([one.ids for one in ranks]) for ranks in self.epochs]

@@ -1,0 +1,167 @@
+import gzip
+import struct
+
+import numpy as np
+import pytest
+
+from reader import ArgumentError, DataError, DataReader, sources
+from tests.support import counting, everything
+
+
+def labels_served(source):
+    minibatches = list(DataReader(source, 7))
+    labels = np.empty(len(source), np.int64)
+    for minibatch in minibatches:
+        assert np.array_equal(minibatch["features"][:, 0], minibatch["labels"])
+        labels[minibatch.ids] = minibatch["labels"]
+    assert np.array_equal(labels, everything(source)["labels"])
+    return labels.tolist()
+
+
+def idx_bytes(array, code=0x08):
+    sizes = struct.pack(f">{array.ndim}I", *array.shape)
+    return bytes([0, 0, code, array.ndim]) + sizes + array.astype(array.dtype.newbyteorder(">")).tobytes()
+
+
+def test_a_read_only_memory_map_is_not_copied(tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(40.0).repeat(2).reshape(40, 2))
+    mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
+    source = sources.arrays(features=mapped, labels=mapped[:, 1])
+    assert np.shares_memory(source.stored[0]["features"], mapped)
+    assert labels_served(source) == list(range(40))
+
+
+@pytest.mark.parametrize(
+    ("streams", "message"),
+    [
+        ({}, "needs a stream"),
+        ({"x": [1], "y": [1, 2]}, "lengths"),
+        ({"x": 3}, "single"),
+        ({"x": [[1], []]}, "one array"),
+    ],
+)
+def test_arrays_refuses(streams, message):
+    with pytest.raises(ArgumentError, match=message):
+        sources.arrays(**streams)
+
+
+@pytest.mark.parametrize("ids", [[-1], [5], [0.5], [[0]]])
+def test_read_refuses_what_is_no_id(ids):
+    with pytest.raises(ArgumentError, match="0 to 4"):
+        counting(5).read(ids)
+
+
+@pytest.mark.parametrize("samples", [10, 2003])
+def test_split_is_disjoint_fixed_and_random(samples):
+    parts = [labels_served(part) for part in sources.split(counting(samples), [0.7, 0.2, 0.1], seed=3)]
+    assert [len(part) / samples for part in parts] == pytest.approx([0.7, 0.2, 0.1], abs=1e-3)
+    joined = [label for part in parts for label in part]
+    assert sorted(joined) == list(range(samples)) != joined
+    assert labels_served(sources.split(counting(samples), list(map(len, parts)), seed=3)[1]) == parts[1]
+    assert labels_served(sources.split(counting(samples), [0.7, 0.3], seed=4)[0]) != parts[0]
+
+
+@pytest.mark.parametrize("fractions", [[0.5, 0.4], [0.99, 0.01], [1.5, -0.5], [], 0.5])
+def test_split_refuses(fractions):
+    with pytest.raises(ArgumentError, match="fractions"):
+        sources.split(counting(10), fractions)
+
+
+def test_fold():
+    folds = [list(map(labels_served, sources.fold(counting(7), k, 3))) for k in range(3)]
+    assert folds == [[[2, 3, 4, 5, 6], [0, 1]], [[0, 1, 4, 5, 6], [2, 3]], [[0, 1, 2, 3], [4, 5, 6]]]
+
+
+def test_views_nest_over_any_source():
+    pairs = sources.dataset([(np.float32([i, 0]), i) for i in range(50, 54)])
+    inner = sources.concat(sources.fold(counting(6), 0, 2)[0], pairs)
+    assert labels_served(sources.concat(counting(2), inner, counting(1))) == [0, 1, 3, 4, 5, 50, 51, 52, 53, 0]
+    assert labels_served(sources.concat(*[counting(3)] * 300)) == [0, 1, 2] * 300
+
+
+def test_concat_needs_equal_streams_and_classes(write):
+    with pytest.raises(ArgumentError, match="equal streams"):
+        sources.concat(counting(3), counting(3, 5))
+    ab, ac, low, high = (sources.table(write(text), label=0) for text in ("a 1\nb 1", "a 1\nc 1", "0 1", "2 1"))
+    with pytest.raises(ArgumentError, match="classes"):
+        sources.concat(ab, ac)
+    assert sources.concat(low, high).classes == ["0", "1", "2"]
+
+
+def test_dataset_items_may_be_mappings_tuples_or_arrays():
+    named = everything(sources.dataset([{"x": [1.5], "text": "a"}, {"x": [2], "text": "longer"}]))
+    assert (named["x"].tolist(), named["text"].tolist()) == ([[1.5], [2]], ["a", "longer"])
+    assert list(everything(sources.dataset([(1, 2, 3)], names=["a", "b", "c"]))) == ["a", "b", "c"]
+    assert everything(sources.dataset([[1, 2], [3, 4]]))["features"].tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(("second", "message"), [(([1, 2], 0), "shape"), (([1], 0.5), "do not fit"), (([1],), "lacks")])
+def test_a_dataset_item_unlike_the_first_is_named(second, message):
+    with pytest.raises(DataError, match=f"Item 1.*{message}"):
+        list(DataReader(sources.dataset([([1], 0), second]), 2))
+
+
+def test_a_users_source_is_checked():
+    class Short:
+        streams = (("features", (2,), "float32"),)
+
+        def __len__(self):
+            return 9
+
+        def read(self, ids):
+            return {"features": np.zeros((len(ids) - 1, 2), np.float32)}
+
+    with pytest.raises(DataError, match=r"Short.read.*\(2, 2\), not \(3, 2\)"):
+        list(DataReader(Short(), 3))
+
+
+@pytest.mark.parametrize(("per", "axes"), [("stream", None), ("feature", 0), ("channel", (0, 2))])
+def test_mean_std_survives_a_large_offset_and_missing_cells(per, axes):
+    values = np.random.default_rng(0).normal(1e9, 2, (30_000, 3, 4))
+    values[::7, 1, 2] = np.nan
+    mean, std = sources.mean_std(sources.arrays(features=values), per=per)
+    assert mean == pytest.approx(np.nanmean(values, axes), rel=1e-13)
+    assert std == pytest.approx(np.nanstd(values - 1e9, axes), rel=1e-8)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(("dtype", "code"), [("u1", 8), ("i1", 9), ("i2", 11), ("i4", 12), ("f4", 13), ("f8", 14)])
+def test_idx_of_every_type(write, pack, dtype, code):
+    images = (np.arange(24).reshape(4, 2, 3) * 5 - 9).astype(dtype)
+    labels = write(pack(idx_bytes(np.uint8([2, 0, 0, 1]))), "labels")
+    source = sources.idx(write(pack(idx_bytes(images, code))), labels)
+    rows = everything(source)
+    assert (rows["features"].dtype, rows["labels"].dtype) == (dtype, np.int64)
+    assert np.array_equal(rows["features"], images)
+    assert DataReader(source).GetLabelMapping() == {0: "0", 1: "1", 2: "2"}
+
+
+SOUND = idx_bytes(np.zeros((4, 3), np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"1,2,3\n", "byte 0"),
+        (SOUND[:6], "inside its header"),
+        (SOUND[:-1], "byte 23: the file ends"),
+        (gzip.compress(SOUND[:-1]), "byte 23: the file ends"),
+        (SOUND + b"x", "goes on"),
+        (gzip.compress(SOUND)[:-9], "cut short"),
+        (gzip.compress(SOUND[:4] + b"\xff" * 8), "claims"),
+    ],
+)
+def test_idx_refuses(write, content, message):
+    with pytest.raises(DataError, match=f"data.txt.*{message}"):
+        sources.idx(write(content))
+
+
+def test_idx_files_must_match(write):
+    with pytest.raises(DataError, match=r"4 samples.*3 labels"):
+        sources.idx(write(SOUND), write(idx_bytes(np.uint8([1, 2, 3])), "labels"))
+
+
+def test_real_mnist(shared):
+    source = sources.idx(shared / "mnist/t10k-images-idx3-ubyte.gz", shared / "mnist/t10k-labels-idx1-ubyte.gz")
+    assert everything(source)["labels"][:5].tolist() == [7, 2, 1, 0, 4]
+    assert sources.mean_std(source)[0] == pytest.approx(33.791, abs=5e-4)

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+from reader import ArgumentError, DataError, DataReader, Normalize, OneHot, sources
+
+
+def served(streams, **options):
+    (minibatch,) = DataReader(sources.arrays(**streams), 1000, shuffle=False, **options)
+    return minibatch
+
+
+STREAMS = {"features": np.ones((2, 3), np.uint8), "labels": np.arange(2), "weights": np.ones(2)}
+
+
+@pytest.mark.parametrize(
+    ("options", "wanted"),
+    [
+        ({}, ["uint8", "int64", "float64"]),
+        ({"dtype": "bfloat16"}, ["bfloat16", "int64", "bfloat16"]),
+        ({"dtype": np.float16, "transforms": {"labels": OneHot(2)}}, ["float16"] * 3),
+        ({"dtype": {"labels": "float32"}}, ["uint8", "float32", "float64"]),
+        ({"transforms": {"weights": Normalize(), "labels": OneHot(2)}}, ["uint8", "float32", "float32"]),
+    ],
+)
+def test_which_streams_take_the_dtype(options, wanted):
+    assert [rows.dtype.name for rows in served(STREAMS, **options).values()] == wanted
+
+
+@pytest.mark.parametrize(
+    ("shape", "mean", "aligned"),
+    [((3, 2, 2), [1, 2, 3], (3, 1, 1)), ((2, 2, 3), [1, 2, 3], (3,)), ((2, 3), range(6), (2, 3)), ((), [4], ())],
+)
+def test_normalize_by_channel_or_feature(shape, mean, aligned):
+    images = np.random.default_rng(0).integers(0, 256, (5, *shape), np.uint8)
+    found = served({"features": images}, transforms={"features": Normalize(mean, 2)})["features"]
+    assert np.array_equal(found, (images - np.reshape(mean, aligned)) / 2)
+
+
+@pytest.mark.parametrize(
+    ("mean", "std", "message"),
+    [(0, [1, 0], "index 1"), (np.nan, 1, "finite"), ([1, 2, 3], 1, "does not fit"), ([1, 2], 1, "both axes")],
+)
+def test_normalize_refuses(mean, std, message):
+    with pytest.raises(ArgumentError, match=message):
+        served({"features": np.zeros((1, 2, 2))}, transforms={"features": Normalize(mean, std)})
+
+
+def test_fit_gives_zeros_for_a_constant_feature():
+    values = np.c_[np.full(999, 0.1), np.arange(999)]
+    normalize = Normalize.fit(sources.arrays(features=values), per="feature")
+    found = served({"features": values}, transforms={"features": normalize}, dtype="float64")["features"]
+    assert not found[:, 0].any()
+    assert (found[:, 1].mean(), found[:, 1].std()) == pytest.approx((0, 1))
+
+
+def test_smoothing_and_a_chain():
+    smooth = served({"labels": [2, 0]}, transforms={"labels": OneHot(4, smoothing=0.2)})["labels"]
+    assert np.array_equal(smooth, np.float32([[0.05, 0.05, 0.85, 0.05], [0.85, 0.05, 0.05, 0.05]]))
+    signs = served({"labels": [[1, 0]]}, transforms={"labels": [OneHot(2), Normalize(0.5, 0.5)]})["labels"]
+    assert signs.tolist() == [[[-1, 1], [1, -1]]]
+
+
+@pytest.mark.parametrize("label", [-1, 3, 2**40, 0.5, np.nan])
+def test_one_hot_refuses_what_is_no_class(label):
+    with pytest.raises(DataError, match="Sample 1"):
+        served({"labels": np.array([0, label])}, transforms={"labels": OneHot(3)})
