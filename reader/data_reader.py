@@ -10,7 +10,7 @@ from reader.checkpoint import Checkpoints, Place
 from reader.devices import open_device
 from reader.errors import ArgumentError, StateError
 from reader.feed import Feed
-from reader.launcher import checked_shard, resolve_shard
+from reader.launcher import Launcher, checked_shard
 from reader.loop import Loop
 from reader.minibatch import NO_ROWS, Matrix, Minibatch
 from reader.sources.base import Stream
@@ -53,6 +53,7 @@ class DataReader:
             shard if shard is None or (isinstance(shard, str) and shard == "auto") else checked_shard(shard)
         )
         self._shard: Shard | str | None = self._own_shard
+        self._launcher = Launcher()
         if num_workers is not None:
             num_workers = whole_number("num_workers", num_workers, 0, _MOST_WORKERS)
         plans = plan_streams(self.source, transforms, dtype)
@@ -157,7 +158,8 @@ class DataReader:
 
     def set_epoch(self, epoch: int) -> None:
         epoch = whole_number("epoch", epoch)
-        self._move(epoch, self._offset if self._keeps_restored(epoch) else 0, restoring=self._keeps_restored(epoch))
+        restoring = self._keeps_restored(epoch)
+        self._move(epoch, self._offset if restoring else 0, restoring=restoring)
 
     # State
 
@@ -217,8 +219,8 @@ class DataReader:
         return loop.epoch, loop.position - loop.epoch * loop.schedule.epoch_size
 
     def _keeps_restored(self, epoch: int) -> bool:
-        untouched = not (self._loop and self._loop.touched)
-        return self._restored_epoch_size is not None and epoch == self._epoch and untouched
+        restored = self._restored_epoch_size is not None and epoch == self._epoch
+        return restored and not (self._loop and self._loop.touched)
 
     def _move(self, epoch: int, offset: int, *, restoring: bool) -> None:
         if self._loop:
@@ -231,16 +233,18 @@ class DataReader:
         epoch = whole_number("epoch", epoch)
         epoch_size = self._epoch_size if epoch_size is None else whole_number("epochSize", epoch_size, 1)
         schedule = self._plan(minibatch_size, epoch_size)
-        schedule.check_epoch(epoch)
-        resolve_shard(shard)
-        if self._keeps_restored(epoch):
+        if restoring := self._keeps_restored(epoch):
             _check_bounds(self._restored_epoch_size, schedule)
-        self.set_epoch(epoch)
+        offset = self._offset if restoring else 0
+        # Built before anything changes, since it may refuse.
+        loop = Loop(Feed(self._order, schedule, self._launcher.resolve(shard), self._device), epoch, offset)
+        self._move(epoch, offset, restoring=restoring)
         self._schedule, self._epoch_size, self._shard = schedule, epoch_size, shard
+        self._loop, self._ready = loop, loop.ready
 
     def _current_loop(self) -> Loop:
         if self._loop is None:
-            feed = Feed(self._order, self._sized(), resolve_shard(self._shard), self._device)
+            feed = Feed(self._order, self._sized(), self._launcher.resolve(self._shard), self._device)
             self._loop = Loop(feed, self._epoch, self._offset)
             self._ready = self._loop.ready
         self._loop.abandoned = False

@@ -1,8 +1,7 @@
 """From the timeline to ready minibatches, a block at a time."""
 
-import itertools
 from collections import deque
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from reader.devices import Device
@@ -33,10 +32,15 @@ class Feed(NamedTuple):
         share = -(-self.schedule.minibatch_size // self.shard.ranks)
         steps = max(1, min(self.device.block_rows // share, _MOST_STEPS))
         coming = self.schedule.blocks(epoch, position, steps)
-        started = deque(self._start(runs, ahead=False) for runs in itertools.islice(coming, 1))
-        while started:
-            for runs in itertools.islice(coming, self.device.depth + 1 - len(started)):
-                started.append(self._start(runs, ahead=True))
+        started: deque[_Started] = deque()
+        depth = self.device.depth
+        while True:
+            for runs in coming:
+                started.append(self._start(runs, ahead=bool(started)))
+                if len(started) > depth:
+                    break
+            if not started:
+                return
             block = started.popleft()
             try:
                 minibatches = self._finish(block)
@@ -45,8 +49,6 @@ class Feed(NamedTuple):
                     yield from self._up_to_fault(block.runs)
                 raise
             yield block.runs, minibatches
-            if not started:
-                started.extend(self._start(runs, ahead=False) for runs in itertools.islice(coming, 1))
 
     def _up_to_fault(self, runs: Iterable[Run]) -> Blocks:
         """A failed block again, step by step, so that the error comes at the minibatch it belongs to."""
@@ -65,29 +67,27 @@ class Feed(NamedTuple):
         return _Started(runs, ids, self.device.start(ids, positions, ahead=ahead))
 
     def _finish(self, block: _Started) -> list[Minibatch]:
-        arrays = self.device.finish(block.work)
-        minibatches: list[Minibatch] = []
-        start = 0
-        for run in block.runs:
-            stop = start + run.steps * len(self.shard.share(run.size))
-            minibatches += self._cut(run, block.ids, arrays, start, stop)
-            start = stop
-        return minibatches
-
-    def _cut(self, run: Run, ids: Ids, arrays: Mapping[str, Any], start: int, stop: int) -> list[Minibatch]:
         """Views of a block. Iterating over a reshaped array makes them faster than slicing does."""
-        steps, share = run.steps, (stop - start) // run.steps
-        shared = ids[start:stop].reshape(steps, share), run.size, self.schedule.sweep_ends(run)
-        made = []
-        for step in range(steps):
-            minibatch = Minibatch()
-            minibatch._run = shared
-            minibatch._step = step
-            made.append(minibatch)
-        for name, array in arrays.items():
-            if steps == 1:
-                made[0][name] = array[start:stop]
-                continue
-            for minibatch, view in zip(made, array[start:stop].reshape(steps, share, *array.shape[1:])):
-                minibatch[name] = view
-        return made
+        arrays = self.device.finish(block.work).items()
+        minibatches: list[Minibatch] = []
+        stop = 0
+        for run in block.runs:
+            _, size, steps = run
+            share = size if self.shard.ranks == 1 else len(self.shard.share(size))
+            rows = slice(stop, stop + steps * share)
+            stop = rows.stop
+            shared = block.ids, rows.start, share, size, self.schedule.sweep_ends(run)
+            made = []
+            for step in range(steps):
+                minibatch = Minibatch()
+                minibatch._run = shared
+                minibatch._step = step
+                made.append(minibatch)
+            for name, array in arrays:
+                if steps == 1:
+                    minibatch[name] = array[rows]
+                    continue
+                for minibatch, view in zip(made, array[rows].reshape(steps, share, *array.shape[1:])):
+                    minibatch[name] = view
+            minibatches += made
+        return minibatches

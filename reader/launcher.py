@@ -25,26 +25,36 @@ def checked_shard(shard: Any) -> Shard:
     return Shard(whole_number("shard: rank", shard[0], 0, ranks - 1), ranks)
 
 
-def launcher_shard() -> Shard:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        return Shard(distributed.get_rank(), distributed.get_world_size())
+class Launcher:
+    def __init__(self) -> None:
+        self._pid = 0
+
+    def resolve(self, shard: Shard | str | None) -> Shard:
+        if isinstance(shard, Shard):
+            return shard
+        found = self._ask()
+        if shard is None and found.ranks > 1:
+            raise ArgumentError(
+                f"This is rank {found.rank} of {found.ranks}, but shard is unset. Pass shard='auto' to give each "
+                "rank its share (minibatch_size is then the total over all ranks), or shard=(0, 1) to read "
+                "everything on every rank."
+            )
+        return found
+
+    def _ask(self) -> Shard:
+        distributed = sys.modules.get("torch.distributed")
+        if distributed and distributed.is_available() and distributed.is_initialized():
+            return Shard(distributed.get_rank(), distributed.get_world_size())
+        # Once a process, since it takes as long as a small epoch does.
+        if self._pid != os.getpid():
+            self._from_environment, self._pid = _environment_shard(), os.getpid()
+        return self._from_environment
+
+
+def _environment_shard() -> Shard:
     for rank_name, ranks_name in _VARIABLES:
         if (ranks := os.environ.get(ranks_name)) and (rank := os.environ.get(rank_name)):
             if not (rank.isdecimal() and ranks.isdecimal() and int(rank) < int(ranks)):
                 raise ArgumentError(f"The environment's {rank_name}={rank} and {ranks_name}={ranks} name no rank.")
             return Shard(int(rank), int(ranks))
     return Shard()
-
-
-def resolve_shard(shard: Shard | str | None) -> Shard:
-    if isinstance(shard, Shard):
-        return shard
-    found = launcher_shard()
-    if shard is None and found.ranks > 1:
-        raise ArgumentError(
-            f"This is rank {found.rank} of {found.ranks}, but shard is unset. Pass shard='auto' to give each "
-            "rank its share (minibatch_size is then the total over all ranks), or shard=(0, 1) to read "
-            "everything on every rank."
-        )
-    return found

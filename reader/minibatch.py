@@ -16,30 +16,32 @@ class Minibatch(dict[str, Any]):
 
     __slots__ = ("_run", "_step")
 
-    # The ids, global size and sweep-ending steps of a run of minibatches. Few loops look, so they are shared.
-    _run: tuple[Ids, int, Container[int]]
+    # Shared by a run of minibatches, since few loops look: the block's ids, the run's first row in them,
+    # the size here and over all ranks, and the steps that end a sweep.
+    _run: tuple[Ids, int, int, int, Container[int]]
     _step: int
 
     @property
     def ids(self) -> Ids:
         """The source rows, as host int64."""
-        ids: Ids = self._run[0][self._step]
-        return ids
+        ids, first, size, _, _ = self._run
+        first += self._step * size
+        return ids[first : first + size]
 
     @property
     def size(self) -> int:
         """Rows on this rank."""
-        return int(self._run[0].shape[1])
+        return self._run[2]
 
     @property
     def global_size(self) -> int:
         """Rows over all ranks."""
-        return self._run[1]
+        return self._run[3]
 
     @property
     def sweep_end(self) -> bool:
         """Whether this is the last minibatch to hold any of some sweep."""
-        return self._step in self._run[2]
+        return self._step in self._run[4]
 
     def __bool__(self) -> bool:
         return True

@@ -148,6 +148,7 @@ GOOD = "0,1.5,2.5,3.5\n1,4.5,5.5,6.5\n0,7.5,8.5,9.5\n"
     [
         ("", "no rows"),
         ("# only a comment\n", "no rows"),
+        ("label,width\n", "no rows of data"),
         (GOOD + "1,2,3", "line 4, column 4: the row has 3"),
         (GOOD + "1,2,3,4,5", "line 4, column 5: the row has 5"),
         (GOOD + "\r\n# note\r1,2,3x,4", "line 6, column 3.*'3x' is not a number"),

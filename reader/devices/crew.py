@@ -37,8 +37,9 @@ class Job:
         return self.table
 
     def run(self) -> None:
-        board.run(self.seal())
-        self.check()
+        if self._refusals:
+            board.run(self.seal())
+            self.check()
 
     def check(self) -> None:
         if (call := self.table[board.REFUSED_CALL]) >= 0:

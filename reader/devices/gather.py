@@ -16,6 +16,8 @@ from reader.transforms import Conversion
 from reader.transforms.base import working_dtype
 from reader.transforms.one_hot import bad_label
 
+_FEW_BYTES = 1 << 15
+
 
 class Gather:
     def __init__(self, conversion: Conversion, lasting: list[Array]) -> None:
@@ -44,6 +46,9 @@ class Gather:
         self._values = values
         self._constants = self._width * self._words, values.ctypes.data, size
         self._layouts = {id(array): self._layout(array) for array in lasting}
+        # NumPy copies a few small rows in less time than a kernel call takes to record.
+        self._few_rows = _FEW_BYTES // (self.row_bytes + 64) if function is host_kernels.copy_rows else 0
+        self._plain = {id(array) for array in lasting if array.flags.c_contiguous and self._layouts[id(array)]}
 
     @property
     def is_compiled(self) -> bool:
@@ -53,6 +58,8 @@ class Gather:
     def __call__(self, pieces: list[Piece], ids: Ids, counting: Ids, job: Job) -> Array:
         """The array that `job` will fill. `counting` is 0, 1, 2, ..., at least as long as `ids`."""
         shape = (len(ids), *self.output.shape)
+        if len(pieces) == 1 and len(ids) <= self._few_rows and id(array := pieces[0].arrays[self._name]) in self._plain:
+            return array.take(pieces[0].rows, 0)
         if self._stored.hasobject:
             out = np.empty(shape, self._stored)
             for arrays, rows, slots in pieces:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from contextlib import nullcontext
 from functools import partial
 from typing import TypeAlias
 
@@ -52,9 +51,12 @@ class _Recipe:
         return job, block
 
     def build(self, ids: Ids) -> Block:
-        with sole_use(self._source) if self._take_turns else nullcontext():
+        if self._take_turns:
+            with sole_use(self._source):
+                job, block = self.record(ids)
+        else:
             job, block = self.record(ids)
-            job.run()
+        job.run()
         return block
 
 

@@ -138,7 +138,7 @@ def positions_of(runs: Sequence[Run], shard: Shard) -> Ids:
     """The positions that one rank reads, in order."""
     first, last = runs[0], runs[-1]
     stop = last.start + last.size * last.steps
-    if shard.ranks == 1 and (len(runs) == 1 or sum(r.size * r.steps for r in runs) == stop - first.start):
+    if shard.ranks == 1 and sum([size * steps for _, size, steps in runs]) == stop - first.start:
         return np.arange(first.start, stop, dtype=np.int64)
     parts = []
     for start, size, steps in runs:

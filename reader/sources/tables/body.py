@@ -142,7 +142,7 @@ class BodyReader:
         entries = scratch.entries[:entry_count]
         lines = (lines_before(text, entries[:, 0]) + chunk.line).tolist()
         meanings = np.array(
-            [self._meaning(scratch.buffer, *entry, line) for entry, line in zip(entries.tolist(), lines)]
+            [self._meaning(scratch.buffer, entry, line) for entry, line in zip(entries.tolist(), lines)]
         )
         if bad_row >= 0:
             raise self._cells.malformed(chunk.line + count_lines(text, bad_row), cells)
@@ -177,8 +177,9 @@ class BodyReader:
                 matrix[at[mine], self._places[column[mine]]] = values[mine]
         return np.concatenate(gaps)
 
-    def _meaning(self, buffer: bytearray, start: int, stop: int, column: int, line: int) -> float:
+    def _meaning(self, buffer: bytearray, entry: list[int], line: int) -> float:
         """An entry's value, or its number in the column's vocabulary. NaN if it is missing."""
+        start, stop, column = entry
         if column == scanner.COMMENT:
             self._cells.check_comment(buffer[start:stop].decode(errors="replace"), line)
             return 0

@@ -73,9 +73,8 @@ class Cells:
                 "Mend the cell, or pass decimal=, thousands= or delimiter=."
             )
         if self._layout.numeric[column]:
-            return "Mend the cell" + (
-                ", or pass header=True if this line is the header." if line == self._layout.first_line else "."
-            )
+            at_top = line == self._layout.first_line
+            return "Mend the cell" + (", or if this line is no row, pass header= or skip_lines=." if at_top else ".")
         if column in self._columns.responses:
             return "If the labels are classes, pass label_type='category'."
         return f"The column holds text: leave it out with features=[...], or pass categorical=[{column}]."

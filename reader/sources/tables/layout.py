@@ -157,7 +157,9 @@ class _Top:
         if hints.uses_names and (names or not over_numbers):
             return True
         if not over_numbers:
-            doubtful = not recurs and bool(below)
+            if not below:
+                return True
+            doubtful = not recurs
         elif self._numbers.isdisjoint(over_numbers):
             # Cells such as "5.x" are damaged numbers, not names.
             return not recurs and any(not re.match(r"[+-]?[.,]?\d", name) for name in names)
