@@ -9,6 +9,7 @@ from reader.errors import (
     DataError,
     DataWarning,
     DeviceError,
+    FactoryError,
     LoopError,
     ReaderError,
     StateError,
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from reader import sources
     from reader.data_reader import REQUEST_DATA_SIZE, DataReader
     from reader.minibatch import Matrix, Minibatch
-    from reader.transforms import Normalize, OneHot
+    from reader.transforms import Normalize, OneHot, PerSample
 
 # Loaded on first use, so that `reader.testing` and `--help` do not wait for Numba.
 _HOMES = {
@@ -28,6 +29,7 @@ _HOMES = {
     "Minibatch": "minibatch",
     "Normalize": "transforms",
     "OneHot": "transforms",
+    "PerSample": "transforms",
 }
 
 __all__ = [
@@ -38,11 +40,13 @@ __all__ = [
     "DataReader",
     "DataWarning",
     "DeviceError",
+    "FactoryError",
     "LoopError",
     "Matrix",
     "Minibatch",
     "Normalize",
     "OneHot",
+    "PerSample",
     "ReaderError",
     "StateError",
     "sources",

@@ -7,7 +7,7 @@ from typing import Any, Self
 from reader import cntk
 from reader.arguments import one_of, whole_number
 from reader.checkpoint import Checkpoints, Place
-from reader.devices import open_device
+from reader.devices import first_row, open_device
 from reader.errors import ArgumentError, StateError
 from reader.feed import Feed
 from reader.launcher import Launcher, checked_shard
@@ -56,7 +56,7 @@ class DataReader:
         self._launcher = Launcher()
         if num_workers is not None:
             num_workers = whole_number("num_workers", num_workers, 0, _MOST_WORKERS)
-        plans = plan_streams(self.source, transforms, dtype)
+        plans = plan_streams(self.source, transforms, dtype, self._order.seed, first_row)
         self.streams: tuple[Stream, ...] = tuple(plan[-1].output for plan in plans.values())
         """The streams as they are served."""
         self._device = open_device(device, self.source, plans, num_workers)

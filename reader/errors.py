@@ -29,5 +29,9 @@ class DeviceError(ReaderError, RuntimeError):
     """The requested device cannot be used."""
 
 
+class FactoryError(ReaderError, TypeError):
+    """What was given to `reader.testing` is not in a form that it can drive."""
+
+
 class DataWarning(UserWarning):
     """The data was read, but holds something that a model will notice."""

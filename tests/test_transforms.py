@@ -64,3 +64,45 @@ def test_smoothing_and_a_chain():
 def test_one_hot_refuses_what_is_no_class(label):
     with pytest.raises(DataError, match="Sample 1"):
         served({"labels": np.array([0, label])}, transforms={"labels": OneHot(3)})
+
+
+def draws(**options):
+    """Each served sample's draws in two streams, over two sweeps."""
+    source = sources.arrays(a=np.zeros(6), b=np.zeros(6))
+    transforms = dict.fromkeys("ab", lambda row, generator: generator.random())
+    reader = DataReader(source, **{"minibatch_size": 4, "epoch_size": 12, "transforms": transforms, **options})
+    return [pair for minibatch in reader for pair in zip(minibatch["a"], minibatch["b"])]
+
+
+def test_draws_depend_on_seed_and_position_alone():
+    plain = draws()
+    assert len(set(plain)) == 12
+    assert all(a == b for a, b in plain)
+    assert plain[5][0] == np.random.Generator(np.random.Philox(key=[0, 5])).random()
+    assert draws(num_workers=3, minibatch_size=1, shuffle=False) == plain
+    assert draws(minibatch_size=2, shard=(1, 2)) == plain[1::2]
+    assert not set(draws(seed=1)) & set(plain)
+
+
+def test_functions_mix_with_other_transforms_and_may_write_to_their_row():
+    def flip(row, generator):
+        row *= 2
+        return row[::-1]
+
+    def draw(row, generator):
+        return np.append(row, generator.random())
+
+    values = np.uint8([[1, 2], [3, 4]])
+    chain = [flip, Normalize(0, 2), draw, draw]
+    found = served({"features": values}, transforms={"features": chain}, dtype="float16")["features"]
+    assert (found.dtype, found[:, :2].tolist(), values[0, 0]) == (np.float16, [[2, 1], [4, 3]], 1)
+    assert (found[:, 2] != found[:, 3]).all()
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [(lambda row: row, "row and a generator"), (lambda row, _: None, "None"), (lambda row, _: [0] * row, "sample 1")],
+)
+def test_a_wrong_function_is_named(function, message):
+    with pytest.raises((ArgumentError, DataError), match=message):
+        served({"features": [1, 2]}, transforms={"features": function})

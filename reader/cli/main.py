@@ -2,6 +2,7 @@
 
 import typer
 
+from reader.cli.check import check
 from reader.cli.sweep import sweep
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -16,3 +17,4 @@ def main() -> None:
 
 
 app.command()(sweep)
+app.command()(check)

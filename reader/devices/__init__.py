@@ -5,11 +5,12 @@ from collections.abc import Mapping
 
 from reader.devices.base import Device
 from reader.devices.host import Host
+from reader.devices.recipe import first_row
 from reader.errors import ArgumentError, DeviceError
 from reader.sources.base import Source
 from reader.transforms import Plan
 
-__all__ = ["Device", "open_device"]
+__all__ = ["Device", "first_row", "open_device"]
 
 
 def open_device(name: str, source: Source, plans: Mapping[str, Plan], num_workers: int | None) -> Device:

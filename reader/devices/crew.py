@@ -37,9 +37,11 @@ class Job:
         return self.table
 
     def run(self) -> None:
+        """Make the calls so far, here and now."""
         if self._refusals:
             board.run(self.seal())
             self.check()
+            del self._words[board.HEADER_SIZE :], self._refusals[:]
 
     def check(self) -> None:
         if (call := self.table[board.REFUSED_CALL]) >= 0:

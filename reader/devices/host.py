@@ -3,19 +3,15 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
-from typing import TypeAlias
-
-import numpy as np
 
 from reader.devices import board
 from reader.devices.crew import Crew, Job
-from reader.devices.gather import Gather
+from reader.devices.recipe import Block, Recipe
 from reader.devices.workers import Workers
-from reader.dtypes import Array, Ids
+from reader.dtypes import Ids
 from reader.machine import cores
-from reader.sources.base import Piece, Source
-from reader.sources.locks import sole_use
-from reader.transforms import Plan
+from reader.sources.base import Source
+from reader.transforms import Plan, RowStep
 
 # Large enough to repay its share of Python, small enough for the blocks in flight to stay in the cache.
 _BLOCK_BYTES = 3 << 20
@@ -23,52 +19,16 @@ _ID_BYTES = 16
 # More threads than this only queue for memory.
 _MOST_THREADS = 3
 
-Block: TypeAlias = dict[str, Array]
-
-
-class _Recipe:
-    """How ids become a block. Threads share it, so it knows nothing of who owns them."""
-
-    def __init__(self, source: Source, plans: Mapping[str, Plan], *, take_turns: bool) -> None:
-        self._source, self._take_turns = source, take_turns
-        self.steps = {
-            name: [Gather(step, [] if i else [a[name] for a in source.stored]) for i, step in enumerate(plan)]
-            for name, plan in plans.items()
-        }
-        self._counting = np.arange(0, dtype=np.int64)
-
-    def record(self, ids: Ids) -> tuple[Job, Block]:
-        counting = self._counting
-        if len(counting) < len(ids):
-            counting = self._counting = np.arange(len(ids), dtype=np.int64)
-        located = self._source.locate(ids) if len(ids) else []
-        job, block = Job(), {}
-        for name, (first, *rest) in self.steps.items():
-            rows = first(located, ids, counting, job)
-            for step in rest:
-                rows = step([Piece({name: rows}, counting[: len(ids)])], ids, counting, job)
-            block[name] = rows
-        return job, block
-
-    def build(self, ids: Ids) -> Block:
-        if self._take_turns:
-            with sole_use(self._source):
-                job, block = self.record(ids)
-        else:
-            job, block = self.record(ids)
-        job.run()
-        return block
-
 
 class Host:
     """Arrays are gathered by compiled code, on a crew that never needs the GIL. Other sources use Python."""
 
     def __init__(self, source: Source, plans: Mapping[str, Plan], num_workers: int | None) -> None:
-        users_code = bool(source.foreign)
+        users_code = bool(source.foreign) or any(isinstance(step, RowStep) for plan in plans.values() for step in plan)
         if num_workers is None:
             num_workers = 1 if users_code else min(cores() - 1, _MOST_THREADS)
-        self._recipe = _Recipe(source, plans, take_turns=users_code and num_workers < 2)
-        self._gathers = [step for steps in self._recipe.steps.values() for step in steps]
+        self._recipe = Recipe(source, plans, take_turns=bool(source.foreign) and num_workers < 2)
+        self._gathers = self._recipe.gathers
         self._compiled = not users_code and all(step.is_compiled for step in self._gathers)
         self._workers = Workers(num_workers)
         self._crew = Crew(self._workers)
@@ -82,14 +42,14 @@ class Host:
     def start(self, ids: Ids, positions: Ids, *, ahead: bool) -> Callable[[], Block]:
         # Python's reads all go to the workers, so that a lone worker makes them in order.
         if not self.depth or (self._compiled and not ahead):
-            return partial(self._recipe.build, ids)
+            return partial(self._recipe.build, ids, positions)
         if self._compiled:
-            job, block = self._recipe.record(ids)
+            job, block = self._recipe.record(ids, positions)
             self._crew.post(job)
             return partial(self._await_job, job, block)
         future: Future[Block] = Future()
         self._futures.add(future)
-        self._workers.put(partial(_fulfil, future, partial(self._recipe.build, ids)))
+        self._workers.put(partial(_fulfil, future, partial(self._recipe.build, ids, positions)))
         return partial(self._await_future, future)
 
     def finish(self, work: Callable[[], Block]) -> Block:

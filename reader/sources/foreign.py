@@ -34,6 +34,12 @@ def dataset(obj: Any, *, names: Sequence[str] | None = None) -> Source:
     return _Dataset(obj, names)
 
 
+def stream_like(name: str, example: Any) -> Stream:
+    row = np.asarray(example)
+    # Text is held as objects, since a fixed width would cut longer strings.
+    return Stream(name, row.shape, np.dtype(object) if row.dtype.kind in "US" else row.dtype)
+
+
 def conform(rows: Any, stream: Stream, count: int, origin: str) -> Array:
     """`rows` as an array of the stream's type, if that loses nothing."""
     array = np.asarray(rows)
@@ -105,12 +111,7 @@ class _Dataset(_Foreign):
             if len(set(names)) != len(first):
                 raise ArgumentError(f"Items have {len(first)} parts; give as many different names=[...].")
             self._keys = list(range(len(first)))
-        parts = [np.asarray(part) for part in self._parts(first, 0)]
-        self.streams = tuple(
-            # Text is held as objects, since a fixed width would cut longer strings.
-            Stream(name, part.shape, np.dtype(object) if part.dtype.kind in "US" else part.dtype)
-            for name, part in zip(names or ["features"], parts)
-        )
+        self.streams = tuple(map(stream_like, names or ["features"], self._parts(first, 0)))
 
     def _parts(self, item: Any, index: int) -> list[Any]:
         try:

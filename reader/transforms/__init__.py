@@ -1,8 +1,9 @@
 """What is done to rows between the source and the minibatch."""
 
-from reader.transforms.base import Conversion, Transform
+from reader.transforms.base import Conversion, RowStep, Transform
 from reader.transforms.normalize import Normalize
 from reader.transforms.one_hot import OneHot
+from reader.transforms.per_sample import PerSample
 from reader.transforms.plan import Plan, plan_streams
 
-__all__ = ["Conversion", "Normalize", "OneHot", "Plan", "Transform", "plan_streams"]
+__all__ = ["Conversion", "Normalize", "OneHot", "PerSample", "Plan", "RowStep", "Transform", "plan_streams"]

@@ -1,9 +1,11 @@
 """The steps that a device carries out on a stream."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
-from reader.dtypes import FLOAT32, FLOAT64, Array, DType, is_real
+from reader.dtypes import FLOAT32, FLOAT64, Array, DType, Ids, is_real
 from reader.errors import ArgumentError
 from reader.sources.base import Stream
 
@@ -19,11 +21,38 @@ class Conversion:
     one_hot: tuple[float, float] | None = None
     """The values for every other class and for the label's."""
 
+    @property
+    def is_copy(self) -> bool:
+        return self.scaling is None and self.one_hot is None and self.input == self.output
+
+
+@dataclass(frozen=True)
+class RowStep:
+    """A step in Python on the host. `apply` is given rows that it may write to, their ids and their positions."""
+
+    output: Stream
+    apply: Callable[[Array, Ids, Ids], Array]
+
+
+Step: TypeAlias = Conversion | RowStep
+
+
+class Context(NamedTuple):
+    """What a transform may need to know of its place."""
+
+    dtype: DType
+    """The floating type to produce."""
+    seed: int
+    turn: int
+    """How many row steps come before it in its stream."""
+    example: Callable[[], Array]
+    """The first sample, as it would arrive here."""
+
 
 class Transform(ABC):
     @abstractmethod
-    def bind(self, stream: Stream, dtype: DType) -> Conversion:
-        """Check that this suits `stream`, and give the step. `dtype` is the floating type to produce."""
+    def bind(self, stream: Stream, context: Context) -> Step:
+        """Check that this suits `stream`, and give the step."""
 
 
 def working_dtype(stored: DType, served: DType) -> DType:

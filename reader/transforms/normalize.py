@@ -3,11 +3,11 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import Array, DType
+from reader.dtypes import Array
 from reader.errors import ArgumentError
 from reader.sources.base import Stream
 from reader.sources.statistics import mean_std
-from reader.transforms.base import Conversion, Transform, require_real, working_dtype
+from reader.transforms.base import Context, Conversion, Transform, require_real, working_dtype
 
 
 class Normalize(Transform):
@@ -30,13 +30,13 @@ class Normalize(Transform):
         mean, std = np.where(np.isnan(mean), 0.0, mean), np.where(std > 0, std, 1.0)
         return cls(mean, std)
 
-    def bind(self, stream: Stream, dtype: DType) -> Conversion:
+    def bind(self, stream: Stream, context: Context) -> Conversion:
         require_real(stream, "Normalize")
         mean, std = _aligned("mean", self.mean, stream), _aligned("std", self.std, stream)
         shape = () if mean.size == std.size == 1 else stream.shape
-        working = working_dtype(stream.dtype, dtype)
+        working = working_dtype(stream.dtype, context.dtype)
         scaling = np.array([np.broadcast_to(values, shape).ravel() for values in (mean, std)], working)
-        return Conversion(stream, stream._replace(dtype=dtype), scaling=scaling)
+        return Conversion(stream, stream._replace(dtype=context.dtype), scaling=scaling)
 
     def __repr__(self) -> str:
         return f"Normalize(mean={self.mean}, std={self.std})"

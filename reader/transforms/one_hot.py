@@ -2,10 +2,9 @@ from numbers import Real
 from typing import Any
 
 from reader.arguments import whole_number
-from reader.dtypes import DType
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Stream
-from reader.transforms.base import Conversion, Transform, require_real
+from reader.transforms.base import Context, Conversion, Transform, require_real
 
 
 class OneHot(Transform):
@@ -17,10 +16,10 @@ class OneHot(Transform):
             raise ArgumentError(f"OneHot: smoothing={smoothing!r} must be a number from 0 to 1.")
         self.smoothing: float = float(smoothing)
 
-    def bind(self, stream: Stream, dtype: DType) -> Conversion:
+    def bind(self, stream: Stream, context: Context) -> Conversion:
         require_real(stream, "OneHot")
         off = self.smoothing / self.classes
-        output = Stream(stream.name, (*stream.shape, self.classes), dtype)
+        output = Stream(stream.name, (*stream.shape, self.classes), context.dtype)
         return Conversion(stream, output, one_hot=(off, 1 - self.smoothing + off))
 
     def __repr__(self) -> str:

@@ -1,18 +1,22 @@
 """From the `transforms` and `dtype` arguments to the steps for each stream."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeAlias
 
 from reader.arguments import one_of
-from reader.dtypes import FLOAT32, FLOAT64, DType, float_dtype, is_floating
+from reader.dtypes import FLOAT32, FLOAT64, Array, DType, float_dtype, is_floating
 from reader.errors import ArgumentError
 from reader.sources.base import Source, Stream
-from reader.transforms.base import Conversion, Transform, require_real
+from reader.transforms.base import Context, Conversion, RowStep, Step, Transform, require_real
+from reader.transforms.per_sample import PerSample
 
-Plan: TypeAlias = list[Conversion]
+Plan: TypeAlias = list[Step]
+"""It always starts with a conversion, which gathers the rows."""
+FirstRow: TypeAlias = Callable[[Source, Plan], Array]
 
 
-def plan_streams(source: Source, transforms: Any, dtype: Any) -> dict[str, Plan]:
+def plan_streams(source: Source, transforms: Any, dtype: Any, seed: int, first_row: FirstRow) -> dict[str, Plan]:
     names = [stream.name for stream in source.streams]
     if not isinstance(transforms, Mapping | None):
         raise ArgumentError(f"transforms={transforms!r} must be a dict, such as {{'features': Normalize(0, 255)}}.")
@@ -26,29 +30,44 @@ def plan_streams(source: Source, transforms: Any, dtype: Any) -> dict[str, Plan]
         chosen = by_stream.get(stream.name)
         wanted = shared if chosen is None else float_dtype(f"dtype[{stream.name!r}]", chosen)
         always = chosen is not None or stream.name == "features"
-        plans[stream.name] = _plan(stream, chains.get(stream.name, []), wanted, cast_integers=always)
+        steps = _bind(stream, chains.get(stream.name, []), wanted, seed, partial(first_row, source))
+        plans[stream.name] = _with_dtype(steps, wanted, cast_integers=always)
     return plans
 
 
 def _chain(name: str, chain: Any) -> list[Transform]:
-    transforms = list(chain) if isinstance(chain, list | tuple) else [] if chain is None else [chain]
-    for transform in transforms:
-        if not isinstance(transform, Transform):
+    items = list(chain) if isinstance(chain, list | tuple) else [] if chain is None else [chain]
+    for item in items:
+        if isinstance(item, type) or not (isinstance(item, Transform) or callable(item)):
             raise ArgumentError(
-                f"transforms[{name!r}] holds {transform!r}. Give a transform, such as Normalize(0, 255) "
-                "or OneHot(10), or a list of them."
+                f"transforms[{name!r}] holds {item!r}. Give a transform, such as Normalize(0, 255) or OneHot(10), "
+                "a function of (row, generator), or a list of them."
             )
-    return transforms
+    return [item if isinstance(item, Transform) else PerSample(item) for item in items]
 
 
-def _plan(stream: Stream, chain: list[Transform], wanted: DType | None, *, cast_integers: bool) -> Plan:
-    steps = []
+def _bind(
+    stream: Stream, chain: list[Transform], wanted: DType | None, seed: int, first_row: Callable[[Plan], Array]
+) -> Plan:
+    steps: Plan = [Conversion(stream, stream)]
     for index, transform in enumerate(chain, 1):
         # Only the last step rounds to 16 bits.
-        narrow = wanted is not None and (index == len(chain) or wanted == FLOAT64)
-        steps.append(transform.bind(stream, wanted if narrow and wanted is not None else FLOAT32))
-        stream = steps[-1].output
-    if wanted is not None and stream.dtype != wanted and (cast_integers or is_floating(stream.dtype)):
-        require_real(stream, f"dtype={wanted.name!r}")
-        steps.append(Conversion(stream, stream._replace(dtype=wanted)))
-    return steps or [Conversion(stream, stream)]
+        dtype = wanted if wanted is not None and (index == len(chain) or wanted == FLOAT64) else FLOAT32
+        turn = sum(isinstance(step, RowStep) for step in steps)
+        steps = _then(steps, transform.bind(steps[-1].output, Context(dtype, seed, turn, partial(first_row, steps))))
+    return steps
+
+
+def _with_dtype(steps: Plan, wanted: DType | None, *, cast_integers: bool) -> Plan:
+    stream = steps[-1].output
+    if wanted is None or stream.dtype == wanted or not (cast_integers or is_floating(stream.dtype)):
+        return steps
+    require_real(stream, f"dtype={wanted.name!r}")
+    return _then(steps, Conversion(stream, stream._replace(dtype=wanted)))
+
+
+def _then(steps: Plan, step: Step) -> Plan:
+    """A conversion can gather by itself, so it takes the place of a plain copy."""
+    last = steps[-1]
+    replaces = isinstance(step, Conversion) and isinstance(last, Conversion) and last.is_copy
+    return [*(steps[:-1] if replaces else steps), step]

@@ -133,13 +133,13 @@ def require_once(name: str, ids: Ids, trace: Trace, *, whole: bool) -> None:
         return
     raise Violation(
         f"{name} serves {len(ids)} rows for {case.samples} samples: {brief(ids)}.",
-        _likely_cause(trace, visits, len(ids)),
+        likely_cause(trace, visits, len(ids)),
         missing=missing if whole else (),
         repeated=repeated,
     )
 
 
-def _likely_cause(trace: Trace, visits: Ids, rows: int) -> str:
+def likely_cause(trace: Trace, visits: Ids, rows: int) -> str:
     case = trace.case
     copies, lost = int(visits.max()), int((visits == 0).sum())
     if not rows:

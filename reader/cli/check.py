@@ -1,0 +1,89 @@
+"""`minibatch-reader check`."""
+
+import contextlib
+import importlib
+import importlib.util
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from reader.arguments import suggest
+from reader.cli import terminal
+from reader.errors import ArgumentError
+
+
+def check(
+    factory: Annotated[
+        str, Argument(metavar="FILE.py:NAME", help="The factory. A module's name will do for the file.")
+    ],
+    only: Annotated[str | None, Option(metavar="LIST", help="Invariants to run, parted by commas.")] = None,
+    skip: Annotated[str | None, Option(metavar="LIST", help="Invariants to leave out.")] = None,
+    expect: Annotated[
+        list[str] | None, Option(metavar="NAME=REASON", help="An expected failure. May be repeated.")
+    ] = None,
+    effort: Annotated[str, Option(help="quick, default or thorough.")] = "default",
+    seed: Annotated[int, Option(min=0, help="Chooses the random cases.")] = 0,
+    timeout: Annotated[float, Option(help="Seconds without a minibatch that count as a hang.")] = 10,
+    device: Annotated[str | None, Option(help="For a factory with a device parameter.")] = None,
+    picture: Annotated[Path | None, Option("--plot", metavar="FILE.png", help="Also draw the order.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Check the invariants of any loader, given a function that builds it."""
+    from reader import testing
+
+    names: dict[str, Any] = {"only": only and only.split(","), "skip": skip.split(",") if skip else ()}
+    expected = {name: reason for name, _, reason in (item.partition("=") for item in expect or ())}
+    # What the loader prints must not get into the report.
+    with terminal.plain_errors(), contextlib.redirect_stdout(sys.stderr):
+        make = _load(factory)
+        with terminal.progress() as progress:
+            task = progress.add_task("Checking", total=len(names["only"] or testing.INVARIANTS) - len(names["skip"]))
+            options: dict[str, Any] = {
+                "effort": effort,
+                "seed": seed,
+                "timeout": timeout,
+                "expected_failures": expected,
+            }
+            options["fixed"] = {"device": device} if device else {}
+            report = testing.check(make, **names, **options, progress=lambda _: progress.advance(task))
+        if picture:
+            testing.plot(make, picture)
+    if as_json:
+        print(json.dumps(report.to_dict()))
+    else:
+        for line in str(report).splitlines():
+            terminal.console().print(
+                line, style="red" if "FAILED" in line else "dim" if "  skipped: " in line else None
+            )
+    raise typer.Exit(0 if report.ok else 1)
+
+
+def _load(factory: str) -> Any:
+    where, name = factory.rsplit(":", 1) if ":" in factory and not factory.endswith(".py") else (factory, "make")
+    path = Path(where)
+    if where.endswith(".py") and not path.is_file():
+        raise ArgumentError(f"{where}: there is no such file.")
+    sys.path.insert(0, str(path.resolve().parent if path.is_file() else Path.cwd()))
+    try:
+        module = _import_file(path) if path.is_file() else importlib.import_module(where)
+    except (Exception, SystemExit) as error:
+        raise ArgumentError(f"{where} cannot be imported: {type(error).__name__}: {error}") from error
+    if not hasattr(module, name):
+        own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
+        raise ArgumentError(f"{where} defines no {name!r}. {suggest(name, own)}")
+    return getattr(module, name)
+
+
+def _import_file(path: Path) -> Any:
+    """Under its own name if that is free, so that worker processes can import it too."""
+    name = path.stem if path.stem not in sys.modules else f"{path.stem}_checked"
+    spec = importlib.util.spec_from_file_location(name, path.resolve())
+    if spec is None or spec.loader is None:
+        raise ImportError("it is no Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,61 @@
+"""How ids become a block on the host. Threads share a recipe, so it knows nothing of who owns them."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from reader.devices.crew import Job
+from reader.devices.gather import Gather
+from reader.dtypes import Array, Ids
+from reader.sources.base import Piece, Source
+from reader.sources.locks import sole_use
+from reader.transforms import Conversion, Plan, RowStep
+
+Block: TypeAlias = dict[str, Array]
+
+
+class Recipe:
+    def __init__(self, source: Source, plans: Mapping[str, Plan], *, take_turns: bool) -> None:
+        self._source, self._take_turns = source, take_turns
+        self._steps: dict[str, tuple[Gather, list[Gather | RowStep]]] = {}
+        self.gathers: list[Gather] = []
+        for name, (first, *rest) in plans.items():
+            assert isinstance(first, Conversion)
+            gather = Gather(first, [arrays[name] for arrays in source.stored])
+            later = [step if isinstance(step, RowStep) else Gather(step, []) for step in rest]
+            self._steps[name] = gather, later
+            self.gathers += [gather, *(step for step in later if isinstance(step, Gather))]
+        self._counting = np.arange(0, dtype=np.int64)
+
+    def record(self, ids: Ids, positions: Ids) -> tuple[Job, Block]:
+        """The block, and the job that is still to fill it."""
+        counting = self._counting
+        if len(counting) < len(ids):
+            counting = self._counting = np.arange(len(ids), dtype=np.int64)
+        located = self._source.locate(ids) if len(ids) else []
+        job, block = Job(), {}
+        for name, (gather, later) in self._steps.items():
+            rows = gather(located, ids, counting, job)
+            for step in later:
+                if isinstance(step, RowStep):
+                    job.run()
+                    rows = step.apply(rows, ids, positions)
+                else:
+                    rows = step([Piece({name: rows}, counting[: len(ids)])], ids, counting, job)
+            block[name] = rows
+        return job, block
+
+    def build(self, ids: Ids, positions: Ids) -> Block:
+        if self._take_turns:
+            with sole_use(self._source):
+                job, block = self.record(ids, positions)
+        else:
+            job, block = self.record(ids, positions)
+        job.run()
+        return block
+
+
+def first_row(source: Source, plan: Plan) -> Array:
+    name, zero = plan[0].output.name, np.zeros(1, np.int64)
+    return Recipe(source, {name: plan}, take_turns=True).build(zero, zero)[name]

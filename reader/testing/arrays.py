@@ -1,0 +1,46 @@
+"""Arrays of any framework, without importing one."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def framework(value: Any) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def host_copy(value: Any) -> NDArray[Any]:
+    if type(value) is np.ndarray:
+        return value.copy()
+    if isinstance(value, list | tuple):
+        return np.array([host_copy(item) if hasattr(item, "shape") else item for item in value])
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        return np.array((value.float() if dtype_name(value) == "bfloat16" else value).numpy())
+    return np.asarray(value.get() if framework(value) == "cupy" else value).copy()
+
+
+def dtype_name(value: Any) -> str | None:
+    """None for a list."""
+    dtype = getattr(value, "dtype", None)
+    return None if dtype is None else _NAMES.get(dtype) or _NAMES.setdefault(dtype, _name(dtype))
+
+
+def _name(dtype: Any) -> str:
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+
+
+# NumPy takes microseconds to spell a type's name.
+_NAMES: dict[Any, str] = {}
+
+
+def overwrite(value: Any) -> bool:
+    """Fill with a value that no sample has, where the framework allows it."""
+    if isinstance(value, list):
+        return any([overwrite(item) for item in value])  # noqa: C419
+    try:
+        value[...] = -1
+    except (TypeError, ValueError, RuntimeError, OverflowError):
+        return False
+    return True

@@ -1,0 +1,84 @@
+"""Made-up samples in which every row and every label reveals its id."""
+
+import functools
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reader.testing.cases import Case
+
+WIDTH = 5
+# Digits below 128 survive even bfloat16.
+_PLACES = np.array([1, 128, 128**2])
+MOST_SAMPLES = 128**3
+
+
+@functools.lru_cache(maxsize=256)
+def true_features(samples: int) -> NDArray[np.float32]:
+    """Three digits of the id, then two values that need all of float32's precision."""
+    ids = np.arange(samples)[:, None]
+    fine = ((ids + 1) * np.array([0x9E3779B1, 0x85EBCA6B]) % 2**23 | 1) / 2**23 + 1
+    features = np.hstack([ids // _PLACES % 128, fine * [1, -512]]).astype(np.float32)
+    features.flags.writeable = False
+    return features
+
+
+def feature_ids(rows: NDArray[Any]) -> NDArray[np.float64]:
+    ids: NDArray[np.float64] = rows[:, :3].astype(np.float64) @ _PLACES
+    return ids
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Reading `sample` raises `kind`, and leaves `marker` behind as a sign to other processes."""
+
+    sample: int
+    kind: type[Exception]
+    marker: Path
+
+
+class Dataset:
+    """`dataset[i]` is (row, label)."""
+
+    def __init__(self, features: NDArray[Any], labels: NDArray[Any], failure: Failure | None, *, uneven: bool) -> None:
+        self._features, self._labels, self._failure, self._uneven = features, labels, failure, uneven
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __getitem__(self, index: Any) -> tuple[Any, Any]:
+        if self._failure or self._uneven:
+            for sample in np.ravel(np.arange(len(self))[index]):
+                if self._failure and sample == self._failure.sample:
+                    self._failure.marker.touch()
+                    raise self._failure.kind(f"sample {sample} cannot be read (on purpose)")
+                if self._uneven and sample % 4 == 0:
+                    # Lets workers overtake each other, and switch in the middle of a minibatch.
+                    time.sleep(0.002)
+        return self._features[index].copy(), self._labels[index].copy()
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return (self[index] for index in range(len(self)))
+
+
+class Data:
+    """One case's own copy, in each form that a factory can ask for."""
+
+    def __init__(self, case: Case, folder: Path, failure: Failure | None = None) -> None:
+        self._case, self._folder = case, folder
+        self.features = true_features(case.samples).copy()
+        self.labels = np.arange(case.samples, dtype=np.int64) + case.first_label
+        uneven = case.num_workers > 1 and case.samples <= 20
+        self.dataset = Dataset(self.features, self.labels, failure, uneven=uneven)
+
+    @property
+    def path(self) -> str:
+        path = self._folder / f"samples_{self._case.samples}_{self._case.first_label}.txt"
+        if not path.exists():
+            np.savetxt(path, np.c_[self.labels, self.features], "%.17g")
+        return str(path)

@@ -1,0 +1,129 @@
+"""A built loader's epochs as row hashes, since real data does not carry its ids."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reader.errors import FactoryError
+from reader.testing import arrays
+
+Hashes = NDArray[np.uint64]
+
+
+class Epoch(NamedTuple):
+    """One loader's pass."""
+
+    sizes: list[int]
+    rows: Hashes
+    classes: Hashes | None
+    finished: bool
+
+
+def read_epoch(loader: Any, key: Any, label: Any, most_steps: int | None) -> Epoch:
+    sizes: list[int] = []
+    rows, classes = [], []
+    finished = True
+    for minibatch in loader:
+        if len(sizes) == most_steps:
+            finished = False
+            break
+        streams = _streams(minibatch)
+        chosen = list(streams.values()) if key is None else list(_streams(_pick(minibatch, key, "key")).values())
+        hashes = _hash_rows(chosen)
+        sizes.append(len(hashes))
+        rows.append(hashes)
+        labels = _default_labels(streams) if label is None else _pick(minibatch, label, "label")
+        if labels is not None and len(hashes):
+            classes.append(_class_hashes(labels))
+    known = [part for part in classes if part is not None]
+    labelled = known and sum(map(len, known)) == sum(sizes)
+    return Epoch(
+        sizes, np.concatenate([np.zeros(0, np.uint64), *rows]), np.concatenate(known) if labelled else None, finished
+    )
+
+
+def _pick(minibatch: Any, choice: Any, option: str) -> Any:
+    try:
+        return choice(minibatch) if callable(choice) else minibatch[choice]
+    except (KeyError, IndexError, TypeError) as error:
+        raise FactoryError(f"{option}={choice!r} does not pick a part of a minibatch: {error!r}.") from error
+
+
+def _streams(minibatch: Any, name: Any = "") -> dict[Any, Any]:
+    """Nested mappings and tuples, flattened. A list is a stream of its own unless it holds streams."""
+    if isinstance(minibatch, Mapping):
+        items = list(minibatch.items())
+    elif (isinstance(minibatch, tuple | list) and name == "" and all(map(_is_stream, minibatch))) or (
+        isinstance(minibatch, tuple)
+        and minibatch
+        and all(map(_is_stream, minibatch))
+        and len(set(map(len, minibatch))) == 1
+    ):
+        items = list(enumerate(minibatch))
+    else:
+        return {name: minibatch} if _is_stream(minibatch) else {}
+    return {
+        inner: stream
+        for key, part in items
+        for inner, stream in _streams(part, key if name == "" else f"{name}.{key}").items()
+    }
+
+
+def _is_stream(value: Any) -> bool:
+    return isinstance(value, list | tuple | Mapping) or len(getattr(value, "shape", ())) > 0
+
+
+def _row_bytes(stream: Any) -> list[Any]:
+    if isinstance(stream, list | tuple):
+        return [_item_bytes(item) for item in stream]
+    rows = arrays.host_copy(stream)
+    if rows.dtype.kind in "OUS":
+        return [_item_bytes(item) for item in rows.tolist()]
+    return list(np.ascontiguousarray(rows).reshape(len(rows), rows[:1].size).view(np.uint8))
+
+
+def _item_bytes(item: Any) -> bytes:
+    if isinstance(item, Mapping | list | tuple):
+        return b",".join(map(_item_bytes, item.values() if isinstance(item, Mapping) else item))
+    if hasattr(item, "shape"):
+        return arrays.host_copy(item).tobytes()
+    return bytes(item.tobytes()) if hasattr(item, "tobytes") else repr(item).encode()
+
+
+def _hash_rows(streams: list[Any]) -> Hashes:
+    columns = [_row_bytes(stream) for stream in streams]
+    if len({len(column) for column in columns}) > 1:
+        raise FactoryError(
+            f"A minibatch's parts have {[len(column) for column in columns]} rows. "
+            "Pass key= to pick the part that has one row for each sample."
+        )
+    digests = []
+    for parts in zip(*columns):
+        digest = hashlib.sha1(usedforsecurity=False)
+        for part in parts:
+            digest.update(part)
+        digests.append(digest.digest()[:8])
+    return np.frombuffer(b"".join(digests), np.uint64)
+
+
+def _default_labels(streams: dict[Any, Any]) -> Any:
+    return next((streams[name] for name in ("labels", "label", "target", "targets", "y", 1) if name in streams), None)
+
+
+def _class_hashes(labels: Any) -> Hashes | None:
+    """None unless there is one class a row: an id, a name, or a one-hot row."""
+    try:
+        values = arrays.host_copy(labels)
+    except ValueError:
+        return None
+    if (
+        values.ndim == 2
+        and values.shape[1] > 1
+        and values.dtype.kind in "fiub"
+        and np.allclose(values.sum(1), 1, atol=0.01)
+    ):
+        values = values.argmax(1)
+    return _hash_rows([values.reshape(-1)]) if values.size == len(values) else None

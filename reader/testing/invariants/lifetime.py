@@ -1,0 +1,143 @@
+"""What outlives a minibatch or a loop: memory, errors, threads and processes."""
+
+import gc
+import itertools
+import multiprocessing
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from reader.testing import arrays
+from reader.testing.data import Failure
+from reader.testing.decoding import Batch, parts
+from reader.testing.trial import Trial, release
+from reader.testing.verdicts import Breakdown, CannotTell, Violation
+
+_LOOPS = 4
+_SETTLING_S = 1.5
+
+
+def ownership(trial: Trial) -> None:
+    """Held minibatches do not change, and writing to one does not alter later epochs."""
+    sound = not any(one.altered for _, one in trial.passes())
+    epoch, labelled = trial.case.epoch, trial.subject.labelled
+    with trial.driving():
+        session, held = trial.session(), []
+        for turn in range(min(trial.epoch_count, 2)):
+            held += [(minibatch, trial.copy(minibatch)) for minibatch in trial.iterate(session.loader(epoch + turn))]
+        for step, (minibatch, then) in enumerate(held, 1):
+            if not _equal(trial.copy(minibatch), then):
+                raise Violation(
+                    f"Minibatch {step} of {len(held)} changed while it was held.",
+                    "the loader refills a buffer, or a ring of them, that it has handed out.",
+                )
+        if not trial.has("epochs"):
+            trial.note("Writing to a minibatch was not tried: that needs a later epoch.")
+            return
+        for minibatch, _ in held:
+            for part in parts(minibatch, labelled=labelled)[:2]:
+                arrays.overwrite(part)
+        later = trial.observe(session.loader(epoch + 2))
+    if sound and later.altered:
+        raise Violation(
+            f"After writing to the minibatches of earlier epochs, {later.altered}.",
+            "minibatches are views of the data set or of a cache, so an in-place change stays.",
+        )
+
+
+def _equal(now: Batch, then: Batch) -> bool:
+    return all(
+        a is b or (a is not None and b is not None and np.asarray(a).tobytes() == np.asarray(b).tobytes())
+        for a, b in zip(now[:3], then[:3])
+    )
+
+
+def errors(trial: Trial) -> None:
+    """A failing read reaches the caller."""
+    last = trial.case.samples - 1
+    trials: list[tuple[int, type[Exception]]] = [
+        (0, OSError),
+        (last // 2, ValueError),
+        (last, KeyError),
+        (1, RuntimeError),
+    ]
+    trial.epochs  # noqa: B018  (A loader that raises anyway proves nothing.)
+    outcomes = [(sample, kind, _rows_despite(trial, sample, kind)) for sample, kind in trials]
+    for sample, kind, rows in outcomes:
+        if rows is not None:
+            raise Violation(
+                f"Reading sample {sample} raised {kind.__name__}, but the epoch ended quietly after {rows} rows.",
+                "the error is caught and the sample skipped or replaced, or a worker's death passes for the end.",
+            )
+    # Python's own iterators take this one for the end, so that nearly every loader would fail. It may hang workers.
+    if not trial.case.num_workers and _rows_despite(trial, last, StopIteration) is not None:
+        trial.note("A StopIteration raised by the data set ends the epoch without an error.")
+
+
+def _rows_despite(trial: Trial, sample: int, kind: type[Exception]) -> int | None:
+    """How many rows an epoch had although a read failed; None if an error came out."""
+    marker = trial.subject.folder / "raised"
+    marker.unlink(missing_ok=True)
+    try:
+        rows = len(trial.observe(trial.session(failure=Failure(sample, kind, marker)).loader(trial.case.epoch)).ids)
+    except Breakdown:
+        raise
+    except Exception as error:
+        release(error)
+        return None
+    if not marker.exists():
+        raise CannotTell("needs a loader that reads every sample from the dataset parameter")
+    return rows
+
+
+def leaks(trial: Trial) -> None:
+    """Abandoned loops leave no threads, processes or open files."""
+
+    def abandon(loader: object) -> None:
+        for _ in itertools.islice(trial.iterate(loader), 2):
+            pass
+
+    with trial.driving():
+        _must_not_pile_up("loaders were started and dropped", lambda: abandon(trial.session().loader(trial.case.epoch)))
+        if trial.has("epochs"):
+            session, epochs = trial.session(), itertools.count(trial.case.epoch)
+            _must_not_pile_up("loops were left early", lambda: abandon(session.loader(next(epochs))))
+
+
+def _must_not_pile_up(what: str, loop: Callable[[], None]) -> None:
+    """A pool may grow for a while, and a thread may take a moment to end. A leak grows in every round."""
+    loop()
+    for _ in range(3):
+        before = _census()
+        for _ in range(_LOOPS):
+            loop()
+        deadline = time.monotonic() + _SETTLING_S
+        while (grown := _growth(before)) and time.monotonic() < deadline:
+            gc.collect()
+            time.sleep(0.02)
+        if not grown:
+            return
+    raise Violation(
+        f"Each time that {_LOOPS} more {what}, {grown} stayed behind.",
+        "nothing stops the workers when an iterator is dropped, or they hold a reference to it.",
+    )
+
+
+def _growth(before: dict[str, int]) -> str:
+    return " and ".join(
+        f"{now - before[name]} {name}" for name, now in _census().items() if now - before[name] >= _LOOPS
+    )
+
+
+def _census() -> dict[str, int]:
+    children = {str(child.pid) for child in multiprocessing.active_children()}
+    for listing in Path("/proc/self/task").glob("*/children"):
+        with suppress(OSError):  # The thread has just ended.
+            children.update(listing.read_text().split())
+    files = len(os.listdir("/dev/fd")) if os.path.isdir("/dev/fd") else 0
+    return {"threads": threading.active_count(), "processes": len(children), "open files": files}

@@ -1,0 +1,94 @@
+"""What must vary, and what must repeat. Each alarm here is false with a chance below 1e-10."""
+
+import itertools
+import math
+
+import numpy as np
+
+from reader.testing.invariants.samples import sweeps_differ
+from reader.testing.trace import Pass
+from reader.testing.trial import Trial
+from reader.testing.verdicts import CannotTell, Violation, brief
+
+_FALSE_ALARM = 1e-12
+
+
+def same_stream(left: list[list[Pass]], right: list[list[Pass]]) -> bool:
+    return all(a.batches == b.batches for a, b in zip(itertools.chain(*left), itertools.chain(*right)))
+
+
+def repeats_itself(trial: Trial) -> bool:
+    """Whether the loader gives the same order each time it is built. One with no seed may not."""
+    if not trial.case.shuffle:
+        return True
+    if "repeatable" not in trial.subject.findings:
+        # So large that two unseeded runs cannot agree by chance.
+        plain = Trial(trial.subject, trial.subject.fit(type(trial.case)(48, 4, shuffle=True, seed=1)))
+        trial.subject.findings["repeatable"] = same_stream(plain.read(1), plain.read(1))
+    return trial.subject.findings["repeatable"]
+
+
+def reshuffle(trial: Trial) -> None:
+    """The order and the minibatches' members change with each sweep."""
+    epochs = trial.read(5)
+    sweeps_differ(trial.holding(epochs))
+    groups = [{frozenset(batch) for one in ranks for batch in one.batches} for ranks in epochs]
+    # The chance of equal groups is small enough only for minibatches that are neither single rows nor most rows.
+    for first, second in itertools.combinations(range(len(epochs)), 2) if 3 <= trial.case.batch_size <= 8 else ():
+        if groups[first] == groups[second]:
+            raise Violation(
+                f"Sweeps {first} and {second} are made of the same minibatches: {brief(map(sorted, groups[first]))}.",
+                "the rows are put into minibatches once, and only those are shuffled.",
+            )
+    if trial.case.world_size > 1 and len({frozenset(ranks[0].ids.tolist()) for ranks in epochs}) == 1:
+        trial.note("Each rank keeps the same share in every epoch, and shuffles only that.")
+
+
+def seeding(trial: Trial) -> None:
+    """A seed repeats a run, and another seed changes it."""
+    seed, again = trial.case.seed, trial.read(trial.epoch_count)
+    for (name, one), other in zip(trial.passes(), itertools.chain(*again)):
+        if one.batches != other.batches:
+            raise Violation(
+                f"With seed {seed} both times, {name} is {brief(one.ids)} and then {brief(other.ids)}.",
+                "the shuffle draws on the clock or a shared generator, or threads race"
+                + " (or seed 0 is taken for none)." * (not seed)
+                + "." * bool(seed),
+            )
+        if one.noise is not None and other.noise is not None and (one.noise != other.noise).any():
+            raise Violation(
+                f"With seed {seed} both times, {name} has other augmentation draws.",
+                "augmentation draws from a generator that the seed does not reach, or that threads share.",
+            )
+    if not trial.case.shuffle:
+        if not trial.has("noise"):
+            raise CannotTell("needs a shuffle parameter, or noise, for the seed to act on")
+        return
+    other_seed = trial.but(seed=seed + 1)
+    for epoch, (ids, other_ids) in enumerate(zip(trial.epoch_ids, other_seed.epoch_ids)):
+        if np.array_equal(ids, other_ids) and len(set(ids.tolist())) > 30:
+            raise Violation(
+                f"Seeds {seed} and {seed + 1} give the same epoch {epoch}: {brief(ids)}.",
+                "the seed is ignored, or is lost in that epoch.",
+            )
+    if trial.epoch_count > 1 and np.array_equal(trial.epoch_ids[1], other_seed.epoch_ids[0]):
+        trial.note("Seed and epoch are added, so one seed's second epoch is the next seed's first.")
+
+
+def dropped_samples_vary(trial: Trial) -> None:
+    """Shuffled, no sample is dropped in every sweep."""
+    case = trial.case
+    if not (case.mode == "drop" and case.shuffle and case.window is None and case.epoch_size is None):
+        return
+    unseen = set(range(case.samples)).difference(*(ids.tolist() for ids in trial.epoch_ids))
+    dropped = case.samples - min(map(len, trial.epoch_ids))
+    if not unseen or not 0 < 3 * dropped <= case.samples or case.num_workers or not trial.has("epochs"):
+        return
+    sweeps = math.ceil(math.log(_FALSE_ALARM / case.samples) / math.log(dropped / case.samples))
+    unseen = unseen.difference(*(one.ids.tolist() for ranks in trial.read(sweeps) for one in ranks))
+    if unseen:
+        raise Violation(
+            f"In {sweeps} shuffled sweeps, some samples were dropped every time.",
+            "the tail is cut off before shuffling, or the order never changes.",
+            missing=sorted(unseen),
+        )

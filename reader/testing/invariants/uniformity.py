@@ -1,0 +1,125 @@
+"""Whether the shuffle is unbiased, by Pearson's tests on many independent orders.
+
+A test raises the alarm when Chernoff's bound on its chi-square tail is below 1e-8. There are at most ten in a run,
+and the bound has a margin of ten or more for small counts, so a fair shuffle fails less than once in a million runs.
+"""
+
+import math
+import random
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reader.testing.strategies import SEEDS
+from reader.testing.trace import Ids
+from reader.testing.trial import Trial
+from reader.testing.verdicts import CannotTell, Violation, brief
+
+FALSE_ALARM_RATE = 1e-6
+_LOG_ALARM = math.log(1e-8)
+_BINS = 10
+# Seeds this far apart stay independent even where a loader adds the epoch to them.
+_EPOCHS_A_SEED = 16
+_FEWEST_TINY_ORDERS, _MOST_TINY_ORDERS, _TINY_SECONDS = 480, 3600, 0.3
+_LARGE_ORDERS = 12
+
+
+def uniformity(trial: Trial) -> None:
+    """Every order that the window allows is equally likely."""
+    samples = trial.case.samples
+    size = trial.case.window or samples
+    orders, began = [], time.monotonic()
+    for ids in _independent_orders(trial):
+        if len(ids) != samples or (np.sort(ids.reshape(-1, size)).ravel() != np.arange(samples)).any():
+            raise CannotTell("needs each sweep to hold every sample once, within its window")
+        orders.append(ids)
+        hurried = len(orders) >= _FEWEST_TINY_ORDERS and time.monotonic() - began > _TINY_SECONDS
+        if hurried or len(orders) >= (_MOST_TINY_ORDERS if samples <= 5 else _LARGE_ORDERS):
+            break
+    rows = np.array(orders).reshape(-1, size) % size
+    if size <= 5:
+        _all_orders_occur_evenly(rows)
+    else:
+        # An order that comes twice is for `reshuffle` and `seeding` to judge.
+        _no_pattern(np.array(list({row.tobytes(): row for row in rows}.values())))
+
+
+def _independent_orders(trial: Trial) -> Iterator[Ids]:
+    """From each way of getting another order that works, so that a dead seed is not blamed on the shuffle."""
+    wide = trial.but(samples=48, window=None)
+
+    def differ(left: Trial, right: Trial) -> bool:
+        return not np.array_equal(left.read(1)[0][0].ids, right.read(1)[0][0].ids)
+
+    by_epoch = trial.has("epochs") and len({ranks[0].ids.tobytes() for ranks in wide.read(5)}) == 5
+    by_seed = trial.has("seed") and "seed" not in trial.subject.fixed and differ(wide.but(seed=16), wide.but(seed=32))
+    if by_seed:
+        seeds = list(range(_EPOCHS_A_SEED, SEEDS, _EPOCHS_A_SEED) if by_epoch else range(1, SEEDS))
+        random.Random(trial.case.seed).shuffle(seeds)
+        epochs = (_EPOCHS_A_SEED - 1 if trial.case.samples <= 5 else 3) if by_epoch else 1
+        for seed in seeds:
+            yield from (ranks[0].ids for ranks in trial.but(seed=seed).read(epochs))
+    elif by_epoch:
+        with trial.driving():
+            session = trial.session()
+            for epoch in range(_MOST_TINY_ORDERS):
+                yield trial.observe(session.loader(epoch)).ids
+    elif differ(wide, wide):
+        while True:
+            yield trial.read(1)[0][0].ids
+    elif (np.diff(wide.read(1)[0][0].ids) == 1).all():
+        raise Violation("With shuffle on, the samples come in storage order.", "shuffling never takes effect.")
+    else:
+        raise CannotTell("needs a seed or epoch parameter that changes the order")
+
+
+def is_uneven(counts: NDArray[Any], freedom: int) -> Any:
+    """Along the last axis."""
+    mean = counts.mean(axis=-1, keepdims=True)
+    excess = np.maximum(((counts - mean) ** 2 / mean).sum(axis=-1) / freedom, 1)
+    return freedom / 2 * (np.log(excess) + 1 - excess) < _LOG_ALARM
+
+
+def _all_orders_occur_evenly(rows: Ids) -> None:
+    size = rows.shape[1]
+    orders, found = np.unique(rows, axis=0, return_counts=True)
+    counts = np.zeros(math.factorial(size))
+    counts[: len(found)] = found
+    if is_uneven(counts, len(counts) - 1):
+        if not (rows == np.arange(size)).any():
+            cause = "each row is swapped only with another and never with itself (Sattolo's shuffle)."
+        elif len(orders) < len(counts):
+            cause = "a bound of the shuffle is off by one, or it only rotates, strides or moves blocks."
+        else:
+            cause = "each position is swapped with any position, not only with the ones not yet settled."
+        raise Violation(
+            f"In {len(rows)} shuffles of {size} rows, {len(orders)} of the {len(counts)} orders occur. Each should "
+            f"about {counts.mean():.0f} times, but {brief(orders[found.argmax()])} does {found.max()} times and the "
+            f"rarest {counts.min():.0f}.",
+            cause,
+        )
+
+
+def _no_pattern(rows: Ids) -> None:
+    size = rows.shape[1]
+    positions, bins = np.arange(size), rows * _BINS // size
+    tables = {
+        "where a sample lands depends on where it is stored": (positions * _BINS // size * _BINS + bins, _BINS**2),
+        "neighbours come from the same part of the data, so classes mix badly": (
+            bins[:, :-1] * _BINS + bins[:, 1:],
+            _BINS**2,
+        ),
+        "samples move by some distances too often": ((rows - positions) % size, size),
+        "the step from one sample to the next follows a pattern": ((np.diff(rows) % size) - 1, size - 1),
+    }
+    for what, (cells, count) in tables.items():
+        counts = np.bincount(cells.ravel(), minlength=count)
+        if is_uneven(counts, (_BINS - 1) ** 2 if count == _BINS**2 else count - 1):
+            raise Violation(
+                f"In {len(rows)} shuffles of {size} rows, {what}: counts that should be near {counts.mean():.0f} "
+                f"run from {counts.min()} to {counts.max()}.",
+                "it shuffles through a buffer or in blocks, strides through the data, or swaps with a bias.",
+            )

@@ -1,0 +1,39 @@
+"""What came of one invariant."""
+
+from dataclasses import dataclass, field
+
+from reader.testing.cases import Case
+from reader.testing.verdicts import Violation
+
+
+@dataclass(frozen=True)
+class Finding:
+    case: Case
+    what: str
+    cause: str
+    missing: tuple[int, ...] = ()
+    repeated: tuple[int, ...] = ()
+    breakdown: bool = False
+    """Whether the loader raised, hung or died, and so failed every invariant that read this case."""
+
+    @classmethod
+    def of(cls, case: Case, violation: Violation, *, breakdown: bool) -> "Finding":
+        return cls(
+            case, violation.what, violation.cause, tuple(violation.missing), tuple(violation.repeated), breakdown
+        )
+
+
+@dataclass
+class Outcome:
+    name: str
+    status: str
+    """passed, failed, skipped, or failed as expected."""
+    reason: str = ""
+    """Why it was skipped, or was expected to fail."""
+    cases: int = 0
+    cut_short: bool = False
+    """Whether the effort's time ran out before the grid did."""
+    seconds: float = 0.0
+    finding: Finding | None = None
+    script: str = ""
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,79 @@
+"""Pictures of an order, in which a window or a weak shuffle can be seen at a glance."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reader.errors import ReaderError
+from reader.testing.auditing import Audit
+from reader.testing.cases import Case
+from reader.testing.probe import probe
+from reader.testing.subject import Subject
+from reader.testing.trace import Ids
+from reader.testing.trial import Trial
+from reader.testing.verdicts import Violation
+
+_MOST_POINTS = 50_000
+
+
+def plot(subject: Any, path: Any = None, *, case: Case = Case(2000, 50, shuffle=True)) -> Any:  # noqa: B008
+    """Position against sample id, and visits for each sample. Returns the figure, and saves it to `path` if given.
+
+    `subject` is a factory, which is read in `case`, or an audit, whose samples are numbered as they first come.
+    """
+    try:
+        from matplotlib.figure import Figure
+        from matplotlib.ticker import MaxNLocator
+    except ImportError as error:
+        raise ReaderError("Pictures need Matplotlib: pip install 'minibatch-reader[plot]'") from error
+    epochs, samples = _audited(subject) if isinstance(subject, Audit) else _read(subject, case)
+    figure = Figure(figsize=(11, 4), layout="constrained")
+    order, visits = figure.subplots(1, 2, width_ratios=(2, 1))
+    start, thinning = 0, 1 + sum(len(ids) for ranks in epochs for ids in ranks) // _MOST_POINTS
+    for ranks in epochs:
+        for rank, ids in enumerate(ranks):
+            positions = start + np.arange(len(ids)) * len(ranks) + rank
+            label = f"rank {rank}" if not start and len(ranks) > 1 else None
+            order.plot(
+                positions[::thinning],
+                ids[::thinning],
+                ".",
+                markersize=2 if samples > 200 else 6,
+                color=f"C{rank}",
+                label=label,
+            )
+        start += max(map(len, ranks)) * len(ranks)
+        order.axvline(start - 0.5, color="grey", linewidth=0.8)
+    if len(epochs[0]) > 1:
+        order.legend(markerscale=3)
+    named = "sample, by first appearance" if isinstance(subject, Audit) else "sample id"
+    order.set(title="Order, with a line at each epoch's end", xlabel="position", ylabel=named)
+    served = np.concatenate([ids for ranks in epochs for ids in ranks])
+    counts = np.bincount(served[served >= 0], minlength=samples)
+    visits.plot(counts, ".", markersize=3)
+    visits.set(title=f"Visits in {len(epochs)} epoch(s)", xlabel=named, ylabel="visits", ylim=(-0.3, counts.max() + 1))
+    visits.yaxis.set_major_locator(MaxNLocator(integer=True))
+    if path is not None:
+        figure.savefig(path, dpi=100)
+    return figure
+
+
+def _read(make: Any, case: Case) -> tuple[list[list[Ids]], int]:
+    with tempfile.TemporaryDirectory() as folder:
+        subject = Subject(make, Path(folder), {})
+        probe(subject)
+        try:
+            return [[one.ids for one in ranks] for ranks in Trial(subject, subject.fit(case)).epochs], case.samples
+        except Violation as violation:
+            raise ReaderError(f"There is nothing to draw. {violation}") from violation
+
+
+def _audited(audit: Audit) -> tuple[list[list[Ids]], int]:
+    numbers: dict[int, int] = {}
+    epochs = [
+        [np.array([numbers.setdefault(row, len(numbers)) for row in one.rows.tolist()], np.int64) for one in ranks]
+        for ranks in audit.epochs
+    ]
+    return epochs, len(numbers)

@@ -1,0 +1,36 @@
+"""The checks as pytest tests."""
+
+from collections.abc import Callable
+from typing import Any
+
+from reader.testing.checking import check, choose
+from reader.testing.report import explain
+
+
+def invariant_tests(make: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Turn a factory named `test_...` into one test for each invariant. It takes the options of `check`."""
+    if make is None:
+        return lambda make: invariant_tests(make, **options)
+    import pytest
+
+    expected = options.pop("expected_failures", None) or {}
+    chosen = choose(options.pop("only", None), options.pop("skip", ()), options.get("extra", ()), expected)
+
+    def marks(name: str) -> list[Any]:
+        return (
+            [pytest.mark.xfail(reason=expected[name], strict=True, raises=pytest.fail.Exception)]
+            if name in expected
+            else []
+        )
+
+    def test(invariant: str) -> None:
+        outcome = check(make, only=[invariant], **options)[invariant]
+        if outcome.status == "skipped":
+            pytest.skip(f"{invariant} {outcome.reason}")
+        if outcome.status == "failed":
+            pytest.fail(explain(outcome, invariant), pytrace=False)
+
+    test.__name__, test.__doc__ = getattr(make, "__name__", "test"), make.__doc__
+    return pytest.mark.parametrize("invariant", [pytest.param(item.name, marks=marks(item.name)) for item in chosen])(
+        test
+    )

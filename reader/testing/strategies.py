@@ -1,0 +1,42 @@
+"""Hypothesis strategies for cases, for the framework's search and for your own tests."""
+
+from typing import Any
+
+from hypothesis import strategies as st
+
+from reader.testing.cases import Case
+from reader.testing.grids import MODES
+
+# Small, since loaders scale a seed up and NumPy's old generator stops at 2**32.
+SEEDS = 4000
+
+
+@st.composite
+def cases(draw: st.DrawFn, *, max_samples: int = 150, max_world_size: int = 4, max_workers: int = 0) -> Case:
+    """Every knob at once."""
+    samples, shuffle = draw(st.integers(1, max_samples)), draw(st.booleans())
+    return Case(
+        samples,
+        draw(st.integers(1, 8) | st.integers(1, samples + 2)),
+        shuffle,
+        window=draw(st.none() | st.integers(1, samples + 2)) if shuffle else None,
+        seed=draw(st.integers(0, SEEDS - 1)),
+        mode=draw(st.sampled_from(MODES)),
+        epoch=draw(st.integers(0, 5)),
+        epoch_size=draw(st.none() | st.integers(1, 2 * samples + 3)),
+        world_size=draw(st.just(1) | st.integers(1, max_world_size)),
+        num_workers=draw(st.integers(0, max_workers)),
+    )
+
+
+@st.composite
+def simpler_than(draw: st.DrawFn, case: Case) -> Case:
+    """Cases no larger than `case` in any field. Most fields stay as they are, so that a failure is soon met again."""
+    changes: dict[str, Any] = {}
+    for name, value in case.settings().items():
+        default = getattr(Case(1, 1), name)
+        if name not in ("samples", "batch_size") and not draw(st.integers(0, 7)):
+            changes[name] = default
+        elif type(value) is int and name != "first_label":
+            changes[name] = min(value, draw(st.integers(1, 6 * value)))
+    return case.but(**changes)

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from fixtures.broken.parts import Passes, cut, order_of, serve
+from reader import DataReader, FactoryError, sources
+from reader.testing import audit, plot
+
+COUNT = 1003
+ROWS = np.random.default_rng(0).random((COUNT, 3, 2))
+CLASSES = np.arange(COUNT) * 10 // COUNT
+
+
+def loader(ids_of=lambda order: order, rows=ROWS, keys=lambda epoch: epoch):
+    return Passes(lambda epoch: serve(rows, CLASSES, cut(ids_of(order_of(COUNT, True, keys(epoch))), 32)))
+
+
+@pytest.mark.parametrize("mode", ["partial", "drop"])
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_our_reader_is_clean(mode, ranks):
+    train, held = sources.split(sources.arrays(features=ROWS, labels=CLASSES), [0.8, 0.2])
+    readers = [DataReader(train, 32, minibatch_mode=mode, shard=(rank, ranks)) for rank in range(ranks)]
+    result = audit(readers, validation=DataReader(held, 50), samples=len(train))
+    assert (result.problems, result.unknown) == ([], []), result
+
+
+def with_replacement(order):
+    return np.random.default_rng(order[0]).choice(order, COUNT)
+
+
+def within_windows(order):
+    return order[np.argsort(order // 100, kind="stable")]
+
+
+FAULTS = {
+    "doubled": (lambda: audit(loader(lambda order: np.tile(order, 2))), ["repeats"]),
+    "padded": (lambda: audit(loader(lambda order: np.resize(order, 1024))), ["repeats"]),
+    "replacement": (lambda: audit(loader(with_replacement)), ["repeats", "epochs"]),
+    "same order": (lambda: audit(loader(keys=lambda epoch: 0)), ["order"]),
+    "weak shuffle": (lambda: audit(loader(within_windows)), ["class_mix"]),
+    "lost rows": (lambda: audit(loader(lambda order: order[order > 99]), samples=COUNT), ["count"]),
+    "leak": (lambda: audit(loader(), validation=[(ROWS[:9], CLASSES[:9])]), ["validation"]),
+    "uneven ranks": (lambda: audit([loader(lambda order: order[:600]), loader(lambda order: order[600:])]), ["steps"]),
+    "unsharded": (lambda: audit([loader(), loader()]), ["repeats", "ranks"]),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_faults(fault):
+    run, problems = FAULTS[fault]
+    result = run()
+    assert (result.ok, result.problems) == (False, problems), result
+
+
+@pytest.mark.parametrize("kept", [COUNT, 992])
+def test_equal_rows_in_the_data_are_not_blamed_on_the_loader(kept):
+    twins = ROWS[np.arange(COUNT) // 50 * 50 + np.arange(COUNT) % 40]
+    result = audit(loader(lambda order: order[:kept], twins))
+    assert (result.problems, result.unknown) == ([], ["repeats"]), result
+    assert "may hold equal rows" in str(result)
+
+
+def test_augmented_rows_are_unknown_until_a_key_is_given():
+    source = sources.arrays(features=ROWS, labels=CLASSES, index=np.arange(COUNT))
+    reader = DataReader(source, 32, transforms={"features": lambda row, generator: row + generator.random()})
+    result = audit(reader)
+    assert (result.problems, result.unknown) == ([], ["repeats", "epochs", "order"])
+    assert not audit(reader, key="index").unknown
+
+
+def test_text_a_one_shot_iterator_and_an_evaluation_loader():
+    texts = [{"text": [f"line {i}", f"line {i + 1}"], "label": [0, 1]} for i in range(0, 40, 2)]
+    assert audit(texts).problems == ["order"]
+    assert audit(texts, shuffled=False).ok
+    assert audit(iter(texts)).unknown == ["epochs", "order"]
+
+
+def test_what_is_no_loader_is_refused():
+    with pytest.raises(FactoryError, match="use check"):
+        audit(lambda features: [])
+
+
+def test_an_audit_can_be_drawn():
+    figure = plot(audit(loader(lambda order: np.tile(order, 2))))
+    assert figure.axes[1].lines[0].get_ydata().tolist() == [4] * COUNT
