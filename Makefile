@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: sweep test lint bench clean
+.PHONY: sweep test peers lint bench clean
 
 sweep: .venv/.core
 	$(BIN)/minibatch-reader sweep $(ARGS)
 
 test: .venv/.test
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+# In an environment of its own, since the peers take gigabytes.
+peers: .venv-peers/.installed
+	.venv-peers/bin/pytest -m peers -n 2 $(ARGS)
+
+.venv-peers/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --editable ".[peers]"
+	touch $@
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reader.machine import cores
 
-SUITES = ("host", "memory")
+SUITES = ("host", "memory", "checking")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Exits with 1 if a target is missed.")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default all")

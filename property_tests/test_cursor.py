@@ -30,13 +30,13 @@ class Cursor(RuleBasedStateMachine):
         self.reader = DataReader(counting(self.shape[0]), self.shape[2], shard=shard, **self.options)
 
     def move(self, epoch, skip=0):
-        self.epoch, self.touched, self.restored = epoch, False, False
+        self.epoch, self.touched, self.restored, self.broke = epoch, False, False, False
         self.left = model_epoch(*self.shape, epoch, skip)
         self.skip = skip
 
     def take(self):
         rows = self.left.pop(0)
-        self.touched, self.restored = True, False
+        self.touched, self.restored, self.broke = True, False, False
         self.skip = rows[-1] + 1 - self.epoch * epoch_length(*self.shape[1:])
         return [self.line[at] for at in share(rows, *self.shard)]
 
@@ -67,6 +67,7 @@ class Cursor(RuleBasedStateMachine):
             if len(seen) == steps:
                 break
         assert ids_of(seen) == [self.take() for _ in self.left[:steps]]
+        self.broke = True
 
     @rule()
     def close(self):
@@ -88,7 +89,7 @@ class Cursor(RuleBasedStateMachine):
 
     @invariant()
     def knows_its_epoch(self):
-        assert self.reader.epoch == self.place()[0]
+        assert self.reader.epoch == (self.epoch + 1 if self.broke else self.place()[0])
 
 
 TestCursor = Cursor.TestCase

@@ -1,5 +1,6 @@
 """The reader: one cursor on the timeline, driven in CNTK's style or by iteration."""
 
+import inspect
 import operator
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -79,7 +80,7 @@ class DataReader:
         **overrides: Any,
     ) -> Self:
         """A reader from CNTK config text. `overrides` are arguments of `DataReader`, and win over the text."""
-        return cls(**cntk.reader_arguments(cntk.parse_text(text, root, variables), file, section, overrides))
+        return cls._configured(cntk.parse_text(text, root, variables), file, section, overrides)
 
     @classmethod
     def from_config_file(
@@ -93,7 +94,13 @@ class DataReader:
         **overrides: Any,
     ) -> Self:
         """As `from_config`. Relative paths start at `root`, or else at the config file's folder."""
-        return cls(**cntk.reader_arguments(cntk.parse_file(path, root, variables), file, section, overrides))
+        return cls._configured(cntk.parse_file(path, root, variables), file, section, overrides)
+
+    @classmethod
+    def _configured(cls, config: cntk.Section, file: Any, section: str | None, overrides: dict[str, Any]) -> Self:
+        for name in overrides:
+            one_of("option", name, list(inspect.signature(cls).parameters)[1:])
+        return cls(**cntk.reader_arguments(config, file, section, overrides))
 
     # CNTK's style
 
@@ -145,16 +152,16 @@ class DataReader:
 
     def __len__(self) -> int:
         """The number of minibatches in the whole current or coming epoch."""
-        loop = self._loop
-        return self._sized().steps(loop.epoch + 1 if loop and loop.abandoned else self.epoch)
+        return self._sized().steps(self.epoch)
 
     def __bool__(self) -> bool:
         return True
 
     @property
     def epoch(self) -> int:
-        """The epoch of the next minibatch."""
-        return self._place()[0]
+        """The epoch of the next minibatch. After a `break`, that is the one the next `for` gives."""
+        loop = self._loop
+        return loop.epoch + 1 if loop and loop.left_at == loop.position else self._place()[0]
 
     def set_epoch(self, epoch: int) -> None:
         epoch = whole_number("epoch", epoch)
@@ -175,7 +182,9 @@ class DataReader:
         schedule, epoch_size = self._schedule, self._epoch_size
         if schedule is None and place.minibatch_size and place.epoch_size:
             # This reader leaves its sizes to StartMinibatchLoop, so the saved ones hold until then.
-            epoch_size = place.epoch_size if epoch_size == REQUEST_DATA_SIZE else epoch_size
+            sweep = Schedule(self._order.samples, self._order.samples, place.minibatch_size, self._mode)
+            if epoch_size == REQUEST_DATA_SIZE and sweep.epoch_size != place.epoch_size:
+                epoch_size = place.epoch_size
             schedule = self._plan(place.minibatch_size, epoch_size)
         _check_bounds(place.epoch_size, schedule)
         self._move(place.epoch, place.offset, restoring=False)
@@ -247,7 +256,6 @@ class DataReader:
             feed = Feed(self._order, self._sized(), self._launcher.resolve(self._shard), self._device)
             self._loop = Loop(feed, self._epoch, self._offset)
             self._ready = self._loop.ready
-        self._loop.abandoned = False
         return self._loop
 
     def _fresh_loop(self) -> Loop:
@@ -263,7 +271,7 @@ class DataReader:
             while ready or loop.refill():
                 yield ready.pop()
         except GeneratorExit:
-            loop.abandoned = True
+            loop.left_at = loop.position
             raise
 
 
@@ -292,5 +300,5 @@ def _check_bounds(saved_epoch_size: int | None, schedule: Schedule | None) -> No
         raise StateError(
             f"The state's epochs have other bounds: epoch_size was {saved_epoch_size} and is "
             f"{schedule.epoch_size} (minibatch_mode='full' rounds it up to a multiple of minibatch_size). "
-            f"Use epoch_size={saved_epoch_size}."
+            f"Use epoch_size={saved_epoch_size}, or call StartMinibatchLoop with it before loading."
         )

@@ -21,7 +21,11 @@ FLOATS = {dtype.name: dtype for dtype in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
 
 def float_dtype(name: str, value: Any) -> DType:
     """One of the four, given as a name, a NumPy type or a PyTorch one."""
-    text = np.dtype(value).name if isinstance(value, type) else str(value).removeprefix("torch.")
+    text = (
+        {"float": "float64"}.get(value.__name__, value.__name__)
+        if isinstance(value, type)
+        else str(value).removeprefix("torch.")
+    )
     return FLOATS[one_of(name, text, FLOATS)]
 
 

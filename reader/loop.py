@@ -16,7 +16,8 @@ class Loop:
         schedule.check_epoch(epoch)
         self.schedule, self.epoch = schedule, epoch
         self.ready: list[Minibatch] = []
-        self.abandoned = False
+        self.left_at: int | None = None
+        """Where a `for` was left early."""
         self._feed = feed
         self._start = epoch * schedule.epoch_size + offset
         self._runs = [Run(self._start, 0, 0)]

@@ -177,3 +177,9 @@ def test_cntks_simple_data_loop(shared):
         np.testing.assert_allclose(found[np.lexsort(found.T)], wanted[np.lexsort(wanted.T)], rtol=1e-5)
     as_it_is = DataReader.from_config_file(f"{stem}_Config.cntk", minibatch_size=250)
     assert sorted(sample for ids in drain(as_it_is) for sample in ids) == list(range(10_000))
+
+
+@pytest.mark.parametrize("keys", ["features=[dim=2;start=1];labelType=Category", "dim=2;start=1"])
+def test_stream_keys_at_the_readers_level_count(fixtures, keys):
+    minibatch = whole(DataReader.from_config(f"reader=[randomize=0;{keys}]", file=fixtures / "tables/digits.txt"))
+    assert (minibatch["features"][0].tolist(), minibatch["labels"][0].argmax()) == ([0, 12], 3)

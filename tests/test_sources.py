@@ -165,3 +165,19 @@ def test_real_mnist(shared):
     source = sources.idx(shared / "mnist/t10k-images-idx3-ubyte.gz", shared / "mnist/t10k-labels-idx1-ubyte.gz")
     assert everything(source)["labels"][:5].tolist() == [7, 2, 1, 0, 4]
     assert sources.mean_std(source)[0] == pytest.approx(33.791, abs=5e-4)
+
+
+def test_text_and_objects_survive():
+    class Words(sources.Source):
+        streams = (("word", (), str),)
+
+        def __len__(self):
+            return 2
+
+        def read(self, ids):
+            return {"word": ["abc"] * len(ids)}
+
+    assert next(iter(DataReader(Words(), 2)))["word"].tolist() == ["abc", "abc"]
+    assert everything(sources.dataset([(1, {"a": 2})]))["labels"].tolist() == [{"a": 2}]
+    strings = sources.arrays(word=np.array(["a", "bb"], np.dtypes.StringDType()))
+    assert next(iter(DataReader(strings, 2, shuffle=False)))["word"].tolist() == ["a", "bb"]

@@ -83,3 +83,12 @@ def test_a_version_1_state_opens(fixtures):
     reader = DataReader(sources.table(fixtures / "tables" / "flowers.csv", label="kind"), **stored["options"])
     reader.load_state_dict(stored["state"])
     assert [ids_of(reader), ids_of(reader)] == stored["then"]
+
+
+def test_a_rounded_epoch_size_does_not_outlive_its_minibatch_size():
+    first, second = (DataReader(counting(10), minibatch_mode="full") for _ in range(2))
+    first.StartMinibatchLoop(4, 0)
+    second.load_state_dict(after(1, first))
+    for reader in (first, second):
+        reader.StartMinibatchLoop(5, 1)
+    assert drain(first) == drain(second)

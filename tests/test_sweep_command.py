@@ -34,7 +34,7 @@ def test_json_on_generated_data_in_every_mode():
 @pytest.mark.parametrize(
     "arguments",
     [
-        ["--label", "kind", "--mode", "drop"],
+        ["--label", "kind", "--mode", "full"],
         ["--config", "reader=[labelPosition=Last;minibatchMode=Full"],
         ["--config", "precision=double;reader=[x=[dim=2];y=[start=2;labelType=regression]]"],
     ],

@@ -48,6 +48,9 @@ WAYS = {
     "header": saved(rows=[NAMES, *ROWS]),
     "quoted header over two lines": saved(above=['"length,\nin cm",tilt,weight,kind']),
     "header of an image table": saved(above=["1x1,1x2,2x1,label"]).replace("1x1", "top"),
+    "pandas' row numbers": saved(rows=[["", *NAMES], *([str(i), *row] for i, row in enumerate(ROWS))]),
+    "pandas' unnamed columns": saved(rows=[["", *"0123"], *([str(i), *row] for i, row in enumerate(ROWS))]),
+    "R's row names": saved(" ", [NAMES, *([str(i), *row] for i, row in enumerate(ROWS, 1))], cell='"{}"'.format),
     "title": saved(above=["Flowers of 2024"]),
     "title and header": saved(rows=[NAMES, *ROWS], above=["Flowers, measured", ""]),
     "padded title": saved(rows=[NAMES, *ROWS], above=["Flowers,,,", ",,,"]),
@@ -165,6 +168,14 @@ GOOD = "0,1.5,2.5,3.5\n1,4.5,5.5,6.5\n0,7.5,8.5,9.5\n"
         ("y,a,b,c\n0,1.5\n" + GOOD, "line 2, column 3"),
         ("a,1.x\na,2.5\nb,3.5\n", "line 1, column 2"),
         ("0,1,2,3\n" + GOOD, "header=True or header=False"),
+        ("land,2019,2020\nFR,1.5,2.5\nDE,4.5,5.5\n", "header=True or header=False"),
+        ("y,400,410,470\n" + GOOD, "line 1, column 1.*header=True"),
+        ("0,1\n10,2\nNULL,3\nNULL,4\n", "line 3, column 1.*'NULL' is missing or damaged"),
+        (GOOD + "1x,2,3,4", "line 4, column 1.*damaged"),
+        ("#,1,2\na,3,4\n", "line 1.*comment=None"),
+        ("NA 5.1\n0 3 1\n1 5 0\n", "line 1, column 3"),
+        ("a,$5\nb,3\nc,4\n", "line 1, column 2"),
+        ("0,70 80 82\n1,151 150 147\n", "delimiter=', '"),
         ("0,red\n1,blue\n", r"line 1, column 2.*features=.*categorical="),
         (b"\x89PNG\r\n\x1a\n\0\0", "not utf-8 text"),
     ],
@@ -235,3 +246,20 @@ def test_uci_text_columns_and_missing_cells(shared):
                 sources.table(shared / name, **options)
             kept = sources.table(shared / name, missing="drop", **options)
             assert len(kept) == facts["rows"] - facts["rows_with_missing"]
+
+
+def test_sparse_rows_and_columns_are_kept(write):
+    assert len(sources.table(write(",,a\n2,3,b\n4,5,a\n"), label=-1, missing=0)) == 3
+    late = sources.table(write("1,2,\n" * 500 + "3,4,5\n"), label=0, missing=0)
+    assert everything(late)["features"][-2:].tolist() == [[2, 0], [4, 5]]
+
+
+def test_options_that_settle_a_doubt(write):
+    years = sources.table(write("land,2019,2020\nFR,1.5,2.5\nDE,4.5,5.5\n"), label="land")
+    assert years.classes == ["DE", "FR"]
+    pixels = sources.table(
+        write("0,70 80 82\n1,151 150 147\n"), label=slice(2), label_type="regression", delimiter=", "
+    )
+    assert everything(pixels)["labels"].tolist() == [[0, 70], [1, 151]]
+    with pytest.raises(DataError, match="line 1: the header has 2"):
+        sources.table(write("a,b\n" + GOOD), label=0, header=True)

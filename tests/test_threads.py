@@ -1,5 +1,7 @@
 """Errors, endings and users' code on the prefetching threads."""
 
+import contextlib
+import gc
 import os
 import threading
 import time
@@ -122,3 +124,31 @@ def test_a_forked_child_goes_on_in_mid_epoch(kind):
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
     assert drain(reader) == wanted
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_ctrl_c_while_threads_start(kind, monkeypatch):
+    before, start = reader_threads(), threading.Thread.start
+
+    def interrupted(thread):
+        start(thread)
+        raise KeyboardInterrupt
+
+    reader = DataReader(KINDS[kind](), 2, shuffle=False, num_workers=2)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(threading.Thread, "start", interrupted)
+        reader.GetMinibatch()
+    assert len(drain(reader)) == 2500
+    reader.close()
+    assert not reader_threads() - before
+
+
+def test_an_error_does_not_keep_a_dropped_readers_thread():
+    before = reader_threads()
+    gc.disable()
+    try:
+        with contextlib.suppress(ZeroDivisionError):
+            list(DataReader(sources.dataset(Rows(20, lambda index: 1 / (9 - index))), 4))
+        assert not reader_threads() - before
+    finally:
+        gc.enable()

@@ -48,6 +48,8 @@ def run(arguments: dict[str, Any], axes: Axes, passes: int, *, as_json: bool) ->
     with terminal.progress() as progress:
         for case in progress.track(cases, description="Sweeping"):
             results.append(run_case(case, make, partial(_expected, arguments), passes))
+    if all(result.refusal for result in results):
+        raise ArgumentError(f"No combination can be read. {results[0].refusal}")
     passed = sum(not result.failures for result in results)
     if as_json:
         rows = [_as_dict(result) for result in results]

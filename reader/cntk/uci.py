@@ -40,9 +40,9 @@ def open_source(reader: Section, files: list[Path] | None, dtype: Any) -> tuple[
     options: dict[str, Any] = {"dtype": dtype, **_marks(reader)}
     label_type = (labels or reader).choice("labelType", ("Category", "Regression", "None")).lower()
     position = reader.choice("labelPosition", ("First", "Last"))
-    if features:
-        options["features"] = _columns(features, features.number("dim", 1))
-    if label_type == "none" or (features and not labels and not reader.owns("labelPosition")):
+    if features or reader.owns("dim") or reader.owns("start"):
+        options["features"] = _feature_columns(features or reader)
+    if label_type == "none" or (features and not labels and not any(map(reader.owns, ("labelPosition", *_LABEL_KEYS)))):
         options["label"] = None
     else:
         options["label"] = _label_columns(labels, label_type) if labels else 0 if position == "First" else -1
@@ -83,6 +83,12 @@ def _stream_sections(reader: Section) -> tuple[Section | None, Section | None]:
 def _columns(section: Section, count: int | None) -> range:
     start = section.number("start") or 0
     return range(start, start + min(count or 1, _MOST_COLUMNS))
+
+
+def _feature_columns(section: Section) -> range:
+    if (count := section.number("dim", 1)) is None:
+        raise section.error("dim", "counts the features' columns.")
+    return _columns(section, count)
 
 
 def _label_columns(labels: Section, label_type: str) -> int | range:

@@ -3,6 +3,7 @@
 import math
 import weakref
 from collections import deque
+from contextlib import suppress
 
 import numpy as np
 
@@ -11,14 +12,15 @@ from reader.dtypes import Array, DType
 
 _SMALLEST_POOLED = 1 << 16
 _ALIGNMENT = 64
-_SPARES = 8
+_REMEMBERED = 10
 
 
 class BufferPool:
     """Fresh memory costs a page fault for every 4 KB, which takes longer than filling it."""
 
     def __init__(self) -> None:
-        self._spares: deque[tuple[memoryview, int]] = deque(maxlen=_SPARES)
+        # Polled, since a finaliser in Python would swallow a Ctrl-C that landed in it.
+        self._lent: deque[tuple[weakref.ref[Array], memoryview, int]] = deque(maxlen=_REMEMBERED)
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> tuple[Array, int]:
         """An array and its address."""
@@ -27,22 +29,23 @@ class BufferPool:
         if size < _SMALLEST_POOLED:
             raw = np.empty(size, np.uint8)
             return np.ndarray(shape, dtype, raw), address_of(raw)
-        memory, address = spare = self._take(size)
+        memory, address = self._take(size)
         # Every view of this array, in any framework, keeps it alive, so it dies with the last one.
         lease = np.frombuffer(memory, dtype, count)
-        weakref.finalize(lease, self._spares.append, spare).atexit = False
+        self._lent.append((weakref.ref(lease), memory, address))
         return lease.reshape(shape), address
 
     def _take(self, size: int) -> tuple[memoryview, int]:
-        try:
-            # The latest to come back is the likeliest to be in the cache.
-            while len((spare := self._spares.pop())[0]) < size:
-                pass
-        except IndexError:
-            raw = np.empty(size + _ALIGNMENT, np.uint8)
-            raw = raw[-address_of(raw) % _ALIGNMENT :][:size]
-            return raw.data, address_of(raw)
-        return spare
+        with suppress(IndexError):  # Another thread took the last one.
+            for _ in range(len(self._lent)):
+                lease, memory, address = entry = self._lent.popleft()
+                if lease() is not None:
+                    self._lent.append(entry)
+                elif len(memory) >= size:
+                    return memory, address
+        raw = np.empty(size + _ALIGNMENT, np.uint8)
+        raw = raw[-address_of(raw) % _ALIGNMENT :][:size]
+        return raw.data, address_of(raw)
 
     def clear(self) -> None:
-        self._spares.clear()
+        self._lent.clear()

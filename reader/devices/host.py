@@ -1,8 +1,9 @@
 """Blocks as NumPy arrays, filled while the consumer works."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from functools import partial
+from queue import SimpleQueue
+from typing import Any
 
 from reader.devices import board
 from reader.devices.crew import Crew, Job
@@ -32,7 +33,8 @@ class Host:
         self._compiled = not users_code and all(step.is_compiled for step in self._gathers)
         self._workers = Workers(num_workers)
         self._crew = Crew(self._workers)
-        self._futures: set[Future[Block]] = set()
+        # Emptied to cancel the tasks that hold it.
+        self._wanted = [True]
         # Users' code may take any time for a row, so it is asked for one minibatch at a time.
         self.block_rows = 0 if users_code else _BLOCK_BYTES // (_ID_BYTES + sum(g.row_bytes for g in self._gathers))
         self.depth = num_workers and num_workers + 2
@@ -47,10 +49,9 @@ class Host:
             job, block = self._recipe.record(ids, positions)
             self._crew.post(job)
             return partial(self._await_job, job, block)
-        future: Future[Block] = Future()
-        self._futures.add(future)
-        self._workers.put(partial(_fulfil, future, partial(self._recipe.build, ids, positions)))
-        return partial(self._await_future, future)
+        answer: SimpleQueue[Block | BaseException] = SimpleQueue()
+        self._workers.put(partial(_answer, answer, self._wanted, partial(self._recipe.build, ids, positions)))
+        return partial(_await_answer, answer)
 
     def finish(self, work: Callable[[], Block]) -> Block:
         return work()
@@ -59,14 +60,10 @@ class Host:
         self._crew.finish(job)
         return block
 
-    def _await_future(self, future: Future[Block]) -> Block:
-        self._futures.discard(future)
-        return future.result()
-
     def cancel(self) -> None:
         self._crew.cancel()
-        while self._futures:
-            self._futures.pop().cancel()
+        unwanted, self._wanted = self._wanted, [True]
+        unwanted.clear()
 
     def close(self) -> None:
         self.cancel()
@@ -75,9 +72,18 @@ class Host:
             gather.pool.clear()
 
 
-def _fulfil(future: Future[Block], build: Callable[[], Block]) -> None:
-    if future.set_running_or_notify_cancel():
-        try:
-            future.set_result(build())
-        except BaseException as error:
-            future.set_exception(error)
+def _answer(answer: "SimpleQueue[Block | BaseException]", wanted: list[bool], build: Callable[[], Block]) -> None:
+    try:
+        if wanted:
+            answer.put(build())
+    except BaseException as error:
+        answer.put(error)
+
+
+def _await_answer(answer: "SimpleQueue[Block | BaseException]") -> Block:
+    # In a list, so that this frame does not hold the error and with it, in a cycle, the reader's threads.
+    outcome: list[Any] = [answer.get()]
+    if isinstance(outcome[0], BaseException):
+        raise outcome.pop()
+    block: Block = outcome[0]
+    return block

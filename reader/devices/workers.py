@@ -19,6 +19,7 @@ class Workers:
     def __init__(self, count: int) -> None:
         self.count = count
         self._pid = 0
+        self._finaliser: weakref.finalize[..., Workers] | None = None
 
     def put(self, task: Callable[[], object]) -> None:
         if self._pid != os.getpid():
@@ -26,20 +27,24 @@ class Workers:
         self._tasks.put(task)
 
     def _start(self) -> None:
-        self._pid = os.getpid()
+        # What a fork or an interrupted start left behind.
+        self.close()
         self._tasks: _Tasks = queue.SimpleQueue()
-        self._threads: list[threading.Thread] = []
-        self._finaliser = weakref.finalize(self, _stop, self._tasks, self._threads, _FINALISER_PATIENCE_S)
-        for index in range(self.count):
-            thread = threading.Thread(target=_serve, args=(self._tasks,), name=f"reader-{index}", daemon=True)
+        threads = [
+            threading.Thread(target=_serve, args=(self._tasks,), name=f"reader-{index}", daemon=True)
+            for index in range(self.count)
+        ]
+        self._finaliser = weakref.finalize(self, _stop, self._tasks, threads, _FINALISER_PATIENCE_S)
+        for thread in threads:
             thread.start()
-            self._threads.append(thread)
+        self._pid = os.getpid()
 
     def close(self) -> None:
-        if self._pid:
-            self._pid = 0
+        self._pid = 0
+        if self._finaliser and (pending := self._finaliser.peek()):
+            tasks, threads, _ = pending[2]
+            _stop(tasks, threads, None)
             self._finaliser.detach()
-            _stop(self._tasks, self._threads, None)
 
 
 def _serve(tasks: _Tasks) -> None:
@@ -52,5 +57,5 @@ def _stop(tasks: _Tasks, threads: list[threading.Thread], patience: float | None
     for _ in threads:
         tasks.put(None)
     for thread in threads:
-        if thread is not threading.current_thread():
+        if thread.is_alive() and thread is not threading.current_thread():
             thread.join(patience)

@@ -47,9 +47,9 @@ class Source(ABC):
     @abstractmethod
     def __len__(self) -> int: ...
 
-    @abstractmethod
     def locate(self, ids: Ids) -> list[Piece]:
         """Where the samples are, so that a device can gather and convert them in one pass."""
+        raise NotImplementedError(f"{type(self).__name__} must define read(ids).")
 
     def read(self, ids: Any) -> dict[str, Array]:
         """A fresh array for each stream, with one row for each id."""

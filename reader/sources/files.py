@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import stat
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ FilePaths: TypeAlias = FilePath | Sequence[FilePath]
 def as_path(name: str, value: Any) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise ArgumentError(f"{name} must be a path, but is a {type(value).__name__}.")
-    return Path(value).expanduser()
+    return Path(os.path.expanduser(value))
 
 
 def as_paths(name: str, value: Any) -> list[Path]:
@@ -29,6 +30,8 @@ def as_paths(name: str, value: Any) -> list[Path]:
 def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
     """The file's content, unpacked if need be. Any failure to read it becomes a DataError that names it."""
     try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise DataError(f"{path} is a folder, a pipe or a device. Give a file, since it may be read twice.")
         with open(path, "rb") as file:
             yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import Array, Ids
+from reader.dtypes import Array, DType, Ids
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Piece, Source, Stream
 
 
 def as_source(source: Any) -> Source:
-    if isinstance(source, Source):
+    # A user's subclass that only has `read` is as foreign as any other object.
+    if isinstance(source, Source) and type(source).locate is not Source.locate:
         return source
     if all(hasattr(source, name) for name in ("__len__", "streams", "read")):
         return _Custom(source)
@@ -35,14 +36,26 @@ def dataset(obj: Any, *, names: Sequence[str] | None = None) -> Source:
 
 
 def stream_like(name: str, example: Any) -> Stream:
-    row = np.asarray(example)
+    row = _as_array(example, f"The first sample's {name!r}")
     # Text is held as objects, since a fixed width would cut longer strings.
     return Stream(name, row.shape, np.dtype(object) if row.dtype.kind in "US" else row.dtype)
 
 
+def _declared(dtype: Any) -> DType:
+    declared = np.dtype(dtype)
+    return declared if declared.itemsize else np.dtype(object)  # Text of no stated width.
+
+
+def _as_array(value: Any, origin: str) -> Array:
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise DataError(f"{origin} holds parts of unequal shapes, which make no array.") from error
+
+
 def conform(rows: Any, stream: Stream, count: int, origin: str) -> Array:
     """`rows` as an array of the stream's type, if that loses nothing."""
-    array = np.asarray(rows)
+    array = _as_array(rows, f"What {origin} gave")
     if array.shape != (count, *stream.shape):
         raise DataError(
             f"{origin} gave {stream.name!r} the shape {array.shape}, not {(count, *stream.shape)}. "
@@ -82,7 +95,7 @@ class _Custom(_Foreign):
         try:
             if isinstance(declared, Mapping):
                 declared = [(name, *spec[-2:]) for name, spec in declared.items()]
-            self.streams = tuple(Stream(n, tuple(map(int, shape)), np.dtype(t)) for n, shape, t in declared)
+            self.streams = tuple(Stream(n, tuple(map(int, shape)), _declared(t)) for n, shape, t in declared)
         except (TypeError, ValueError) as error:
             raise ArgumentError(
                 f"source.streams={obj.streams!r} must list (name, shape, dtype) for each stream."
@@ -130,7 +143,7 @@ class _Dataset(_Foreign):
                 raise
             for column, part in zip(columns, self._parts(item, index)):
                 # Copied, because the data set may refill one buffer for every item.
-                column.append(np.asarray(part).copy())
+                column.append((part if type(part) is np.ndarray else _as_array(part, f"Item {index}")).copy())
         arrays = {stream.name: _stack(column, stream, indices) for stream, column in zip(self.streams, columns)}
         return [Piece(arrays, np.arange(len(ids), dtype=np.int64))]
 
@@ -140,4 +153,4 @@ def _stack(rows: list[Array], stream: Stream, indices: list[int]) -> Array:
     for i, row in enumerate(rows):
         if row.dtype != dtype or row.shape != shape:
             rows[i] = conform(row[None], stream, 1, f"Item {indices[i]} of the data set")[0]
-    return np.array(rows, dtype)
+    return np.stack(rows) if dtype.hasobject else np.array(rows, dtype)

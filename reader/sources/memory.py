@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import Array, Ids
+from reader.dtypes import Array, DType, Ids
 from reader.errors import ArgumentError
 from reader.sources.base import Piece, Source, Stream
 
@@ -22,7 +22,7 @@ class Arrays(Source):
             raise ArgumentError(f"Every stream needs one row for each sample, but the lengths are {lengths}.")
         self.arrays = dict(arrays)
         self.stored, self.classes, self.categories = (self.arrays,), classes, dict(categories or {})
-        self.streams = tuple(Stream(name, a.shape[1:], a.dtype.newbyteorder("=")) for name, a in arrays.items())
+        self.streams = tuple(Stream(name, a.shape[1:], _native(a.dtype)) for name, a in arrays.items())
         self._length = max(lengths.values())
 
     def __len__(self) -> int:
@@ -30,6 +30,10 @@ class Arrays(Source):
 
     def locate(self, ids: Ids) -> list[Piece]:
         return [Piece(self.arrays, ids)]
+
+
+def _native(dtype: DType) -> DType:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def arrays(**streams: Any) -> Source:

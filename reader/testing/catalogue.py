@@ -48,6 +48,7 @@ def _seeding_cases(seed: int) -> list[Case]:
 def _resume_cases(seed: int) -> list[Case]:
     shuffled = Case(7, 2, shuffle=True, seed=seed)
     return [
+        shuffled,
         *grid([2, 4, 5], [2], mode=["partial"], seed=[seed]),
         *(shuffled.but(mode=mode) for mode in ("drop", "full")),
         shuffled.but(world_size=2),

@@ -132,7 +132,8 @@ class Search:
         def attempt(case: Case) -> None:
             case = self._subject.fit(case)
             if case not in self._tried and time.monotonic() < deadline and (found := self._attempt(invariant, case)):
-                findings[case] = found
+                # Or else the search might slip to another, smaller fault.
+                findings.update({case: found} if found.cause == finding.cause else {})
             if case in findings:
                 raise _Failed
 

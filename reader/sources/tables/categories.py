@@ -28,9 +28,9 @@ class Encoder:
         for column, vocabulary in zip(columns.categorical, vocabularies):
             key = columns.name(column) or column
             names = _in_order(vocabulary, number) if given is None else given.get(key, given.get(column))
-            if names is None:
+            if not isinstance(names, list | tuple | range | np.ndarray):
                 raise ArgumentError(
-                    f"categories= has nothing for {columns.describe(column)}, only for {list(given or ())}."
+                    f"categories= has no list for {columns.describe(column)}, only for {list(given or ())}."
                 )
             self.categories[key] = list(map(str, names))
             self._numberings[column] = look_up(vocabulary, self.categories[key], number, "the categories given")

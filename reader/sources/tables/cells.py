@@ -88,11 +88,12 @@ class Cells:
                 not numeric or cell in MISSING_NUMBER or dialect.number(cell) is not None
                 for cell, numeric in zip(cells[1:], layout.numeric[1:])
             )
-            could_be_cell = _SPREADSHEET_ERROR.match(cells[0]) or not (layout.numeric[0] or cells[0][1:2] in " ")
+            prose = cells[0][1:2] == " " or (len(cells[0]) == 1 and not any(layout.numeric))
+            could_be_cell = _SPREADSHEET_ERROR.match(cells[0]) or not (layout.numeric[0] or prose)
             if fits and could_be_cell:
                 raise DataError(
                     f"{self._path}, line {line}: this could be a comment, or a row that starts with {cells[0]!r}. "
-                    "Pass comment=None if the file has no comments, or put a space after the comment mark."
+                    "Pass comment=None if the file has no comments, or else remove the line."
                 )
 
     def malformed(self, line: int, cells: int) -> DataError:

@@ -19,9 +19,9 @@ class Selection(NamedTuple):
     categorical: Any
 
     @property
-    def uses_names(self) -> bool:
-        chosen = (self.label, self.features, self.categorical)
-        return any(isinstance(item, str) for part in chosen if not isinstance(part, range) for item in _listed(part))
+    def names(self) -> frozenset[str]:
+        parts = (part for part in (self.label, self.features, self.categorical) if not isinstance(part, range))
+        return frozenset(item for part in parts for item in _listed(part) if isinstance(item, str))
 
 
 class Columns:
@@ -31,7 +31,9 @@ class Columns:
         self.categorical = self._indices("categorical", selection.categorical)
         labels, categorical = set(self.labels), set(self.categorical)
         if selection.features is None:
-            self.features = [column for column in range(layout.width) if column not in labels]
+            # pandas and R write row numbers under no name. In sorted data they would give the label away.
+            first = 1 if layout.names and not layout.names[0] and 0 not in categorical else 0
+            self.features = [column for column in range(first, layout.width) if column not in labels]
         else:
             self.features = self._indices("features", selection.features)
         if both := labels.intersection(self.features):
@@ -56,6 +58,8 @@ class Columns:
         return f"column {column + 1} ({repr(name) + ', ' if name else ''}index {column})"
 
     def _indices(self, argument: str, chosen: Any) -> list[int]:
+        if isinstance(chosen, slice) and any(isinstance(end, str) for end in (chosen.start, chosen.stop, chosen.step)):
+            raise ArgumentError(f"{argument}={chosen!r}: a slice takes indices. List the names instead.")
         items = range(self._layout.width)[chosen] if isinstance(chosen, slice) else _listed(chosen)
         indices = [self._index(argument, item) for item in items]
         if len(set(indices)) < len(indices):
@@ -73,7 +77,9 @@ class Columns:
                 )
             return index % width
         if names is None:
-            raise ArgumentError(f"{self._place} has no header, so {argument}={item!r} must be a column's index.")
+            raise ArgumentError(
+                f"{self._place} has no header, so {argument}={item!r} must be an index. Or pass header=True."
+            )
         if names.count(item) != 1:
             problem = "is there twice; give its index." if item in names else f"is not there. {suggest(item, names)}"
             raise ArgumentError(f"{self._place}: the header's name {argument}={item!r} {problem}")

@@ -112,6 +112,8 @@ def choose_dialect(
     _, dialect, records = max(readings, key=lambda reading: reading.fit)
     if dialect.point == "," and point is None:
         _refuse_possible_thousands(place, records)
+    if dialect.separator == WHITESPACE and len(separators) > 1 and point is None:
+        _refuse_second_separator(place, lines, records)
     return dialect, records
 
 
@@ -137,4 +139,16 @@ def _refuse_possible_thousands(place: object, records: list[Record]) -> None:
         raise DataError(
             f"{place}, line {line + 1}: the comma in {cell!r} could mark decimals or thousands. "
             "Pass decimal=',' or thousands=','."
+        )
+
+
+def _refuse_second_separator(place: object, lines: list[str], records: list[Record]) -> None:
+    """As in `0,70 80 82`: a label, a comma, and then values parted by spaces."""
+    rows = records[len(records) // 2 :]
+    marked = {column for _, cells in rows for column, cell in enumerate(cells) if "," in cell}
+    everywhere = all("," in lines[line] and '"' not in lines[line] for line, _ in rows)
+    if everywhere and marked in ({0}, {len(rows[0].cells) - 1}) and len(rows[0].cells) > 2:
+        raise DataError(
+            f"{place}, line {rows[0].line + 1}: the comma in {rows[0].cells[marked.pop()]!r} could part two cells, "
+            "as the spaces do. Pass delimiter=', ' if it does, and else delimiter=' ' or decimal=','."
         )

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reader.arguments import suggest
-from reader.dtypes import Ids
+from reader.dtypes import Array, Ids
 from reader.errors import ArgumentError, DataError
 from reader.sources.classes import NumberedClasses
 from reader.sources.tables.cells import Vocabulary, missing_label
-from reader.sources.tables.dialect import MISSING_TEXT
+from reader.sources.tables.dialect import MISSING_NUMBER, MISSING_TEXT
 
 Number = Callable[[str], float | None]
 # Above this, float64 no longer tells neighbouring labels apart.
@@ -43,7 +43,9 @@ def checked_classes(classes: Any) -> Sequence[str] | AsWritten | None:
     return [str(name) for name in names]
 
 
-def number_labels(vocabulary: Vocabulary, classes: Sequence[str] | AsWritten | None, number: Number) -> Numbering:
+def number_labels(
+    vocabulary: Vocabulary, classes: Sequence[str] | AsWritten | None, number: Number, codes: list[Array]
+) -> Numbering:
     cells = list(vocabulary.codes)
     listed = classes.names if isinstance(classes, AsWritten) else classes
     for cell in MISSING_TEXT.intersection(cells):
@@ -55,6 +57,8 @@ def number_labels(vocabulary: Vocabulary, classes: Sequence[str] | AsWritten | N
         return look_up(vocabulary, classes, number, "the classes given")
     values = [value for value in map(number, cells) if value is not None]
     if len(values) < len(cells):
+        if values:
+            _refuse_strays(vocabulary, number, sum(np.bincount(part, minlength=len(cells)) for part in codes))
         return look_up(vocabulary, sorted(cells), number, "")
     for code, value in enumerate(values):
         if not value.is_integer() or abs(value) >= _LARGEST_ID:
@@ -65,6 +69,19 @@ def number_labels(vocabulary: Vocabulary, classes: Sequence[str] | AsWritten | N
     if min(values) >= 0:
         return Numbering(NumberedClasses(int(max(values)) + 1), np.array(values, np.int64))
     return look_up(vocabulary, [str(int(value)) for value in sorted(set(values))], number, "")
+
+
+def _refuse_strays(vocabulary: Vocabulary, number: Number, counts: Any) -> None:
+    """One cell of text would renumber a whole column of numbers, so it must look like a class."""
+    strays = {cell: code for cell, code in vocabulary.codes.items() if number(cell) is None}
+    rows = counts[list(strays.values())].sum()
+    placeholders = all(cell in MISSING_NUMBER or not any(map(str.isalnum, cell)) for cell in strays)
+    if placeholders or (rows == len(strays) and 4 * rows <= counts.sum()):
+        cell, code = next(iter(strays.items()))
+        raise DataError(
+            f"{vocabulary.places[code]()}: the label {cell!r} is missing or damaged, since the others are numbers. "
+            "Mend it, list it in classes=[...], or if this line is the header, pass header=True."
+        )
 
 
 def look_up(vocabulary: Vocabulary, classes: Sequence[str], number: Number, origin: str) -> Numbering:

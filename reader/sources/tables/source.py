@@ -56,7 +56,8 @@ def table(
     is_category = one_of("label_type", label_type, ("category", "regression")) == "category"
     if classes is not None and (label is None or not is_category):
         raise ArgumentError("classes= names category labels, but this table is to have none.")
-    if is_category and not isinstance(label, str) and hasattr(label, "__len__"):
+    several = isinstance(label, slice) or (hasattr(label, "__len__") and not isinstance(label, str))
+    if is_category and several:
         raise ArgumentError(f"label={label!r}: only label_type='regression' takes several columns.")
     classes, fill = checked_classes(classes), _fill_value(missing)
     selection = Selection(label, is_category, features, categorical)
@@ -68,7 +69,7 @@ def table(
         header if header is None else flag("header", header),
         whole_number("skip_lines", skip_lines),
         encoding,
-        selection.uses_names,
+        selection.names,
     )
     if decimal is not None and decimal == thousands:
         raise ArgumentError(f"decimal and thousands are both {decimal!r}; they must differ.")
@@ -78,7 +79,9 @@ def table(
     _check_alike(paths, parts)
     _report_missing(path, [part.body for part in parts], missing)
     number = parts[0].layout.dialect.number
-    numbering = number_labels(vocabularies.pop(0), classes, number) if is_category and label is not None else None
+    numbering = None
+    if is_category and label is not None:
+        numbering = number_labels(vocabularies.pop(0), classes, number, [part.body.codes[:, 0] for part in parts])
     encoder = Encoder(parts[0].columns, vocabularies, categories, number)
     sources = []
     for _, _, body in parts:
@@ -86,7 +89,7 @@ def table(
         if numbering:
             streams["labels"] = numbering.ids.take(body.codes[:, 0])
         elif label is not None:
-            streams["labels"] = body.responses if isinstance(label, list | tuple | range) else body.responses[:, 0]
+            streams["labels"] = body.responses if several else body.responses[:, 0]
         sources.append(Arrays(streams, numbering.classes if numbering else None, encoder.categories))
     return concat(*sources)
 
@@ -104,15 +107,19 @@ def _read(
                 layout, columns, BodyReader(file, layout, columns, dtype, vocabularies, hints.encoding).read(fill)
             )
         except WidthError as error:
-            if layout.dialect.separator != TAB or TAB_RUNS not in hints.separators:
+            # What the first lines suggested may not hold for the whole file.
+            if layout.trimmed:
+                hints = dataclasses.replace(hints, keep_last_column=True)
+            elif layout.dialect.separator == TAB and TAB_RUNS in hints.separators:
+                hints = dataclasses.replace(hints, separators=(TAB_RUNS,), keep_last_column=False)
+            else:
                 raise
             uneven = error
-    # Doubled tabs are empty cells only if that makes every row as wide as the others.
     del vocabularies[len(known) :]
     for vocabulary, count in zip(vocabularies, known):
         vocabulary.forget_after(count)
     try:
-        return _read(path, dataclasses.replace(hints, separators=(TAB_RUNS,)), selection, dtype, vocabularies, fill)
+        return _read(path, hints, selection, dtype, vocabularies, fill)
     except WidthError as error:
         raise (error if error.line > uneven.line else uneven) from None
 
@@ -165,4 +172,6 @@ def _separators(delimiter: Any) -> tuple[Separator, ...]:
         return delimiter
     if delimiter in (" ", "whitespace"):
         return (WHITESPACE,)
+    if isinstance(delimiter, str) and len(delimiter) == 2 and " " in delimiter and delimiter.strip():
+        return (Separator(f" \t{_mark('delimiter', delimiter.strip())}", True),)
     return (TAB, TAB_RUNS) if delimiter == "\t" else (Separator(str(_mark("delimiter", delimiter)), False),)

@@ -54,8 +54,10 @@ def resume(trial: Trial) -> None:
                     raise Violation("Saving the state changes what comes next.", "state_dict moves the loader on.")
             costly = case.num_workers > 0 or case.samples > 100
             stops = [stop for stop in stops if stop.steps < len(whole)]
-            for stop in _spread(stops, _MOST_COSTLY_STOPS if costly else _MOST_STOPS):
-                later = [again for again in _restore(trial, rank, stop, whole) if again.steps < len(whole)]
+            stops = _spread(stops, _MOST_COSTLY_STOPS if costly else _MOST_STOPS)
+            # All single restores first, since a fault in one of them is the simpler to show.
+            for stop, later in [(stop, _restore(trial, rank, stop, whole)) for stop in stops]:
+                later = [again for again in later if again.steps < len(whole)]
                 for again in later[1:2] if costly else later[:2] + later[3:4]:
                     _restore(trial, rank, again._replace(name=f"{stop.name}, restored, and again {again.name}"), whole)
 
@@ -113,7 +115,9 @@ def _restore(trial: Trial, rank: int, stop: _Stop, whole: list[_Step]) -> list[_
             "the augmentation's generator is not part of the state.",
         )
     flat, due = ([sample for ids in batches for sample in ids] for batches in (ours, theirs))
-    if sorted(flat) == sorted(due):
+    if ", restored, " in stop.name:
+        cause = "a restored loader's own state does not count what came before the restore."
+    elif sorted(flat) == sorted(due):
         cause = "the shuffle's generator or epoch is not part of the state, or is saved after it has moved on."
     elif len(flat) < len(due):
         cause = "the state counts samples that were only prefetched or buffered, or the skip outlives its epoch."
