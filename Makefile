@@ -1,13 +1,22 @@
 PYTHON ?= python3
+CUDA ?= cuda13
 BIN := .venv/bin
 
-.PHONY: sweep test peers lint bench clean
+.PHONY: sweep test gpu-test gpu-bench peers lint bench clean
 
 sweep: .venv/.core
 	$(BIN)/minibatch-reader sweep $(ARGS)
 
 test: .venv/.test
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+# These two need an NVIDIA GPU. Pass CUDA=cuda12 for an older driver.
+gpu-test: .venv/.test .venv/.$(CUDA)
+	REQUIRE_GPU=1 $(BIN)/pytest $(ARGS)
+	$(BIN)/minibatch-reader sweep --device cuda --dtype float16,bfloat16,float32,float64
+
+gpu-bench: .venv/.bench .venv/.$(CUDA)
+	$(BIN)/python -m benchmarks gpu
 
 # In an environment of its own, since the peers take gigabytes.
 peers: .venv-peers/.installed

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from reader.machine import cores
 
-SUITES = ("host", "memory", "checking")
+SUITES = ("host", "memory", "checking", "tables", "gpu")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Exits with 1 if a target is missed.")
-parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default all")
-chosen = parser.parse_args().suites or SUITES
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default all but gpu")
+chosen = parser.parse_args().suites or SUITES[:-1]
 if unknown := set(chosen) - set(SUITES):
     parser.error(f"unknown suites: {', '.join(unknown)}")
 

@@ -2,13 +2,14 @@
 
 import inspect
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Self
 
 from reader import cntk
 from reader.arguments import one_of, whole_number
 from reader.checkpoint import Checkpoints, Place
-from reader.devices import first_row, open_device
+from reader.devices import Placement, first_row, open_device
+from reader.devices.outputs import exporter
 from reader.errors import ArgumentError, StateError
 from reader.feed import Feed
 from reader.launcher import Launcher, checked_shard
@@ -18,7 +19,7 @@ from reader.sources.base import Stream
 from reader.sources.files import FilePath, FilePaths
 from reader.sources.foreign import as_source
 from reader.timeline import MODES, REQUEST_DATA_SIZE, Order, Schedule, Shard
-from reader.transforms import plan_streams
+from reader.transforms import plan_streams, with_layout
 
 __all__ = ["REQUEST_DATA_SIZE", "DataReader"]
 
@@ -42,8 +43,12 @@ class DataReader:
         transforms: Mapping[str, Any] | None = None,
         dtype: Any = None,
         device: str = "cpu",
+        output: str | None = None,
         shard: tuple[int, int] | str | None = None,
         num_workers: int | None = None,
+        layout: str | Mapping[str, str] | None = None,
+        gpu_mode: str = "auto",
+        host_streams: Collection[str] = (),
     ) -> None:
         self.source = as_source(source)
         self._order = Order.checked(len(self.source), seed, shuffle, window, replacement)
@@ -57,10 +62,11 @@ class DataReader:
         self._launcher = Launcher()
         if num_workers is not None:
             num_workers = whole_number("num_workers", num_workers, 0, _MOST_WORKERS)
-        plans = plan_streams(self.source, transforms, dtype, self._order.seed, first_row)
+        plans = with_layout(plan_streams(self.source, transforms, dtype, self._order.seed, first_row), layout)
         self.streams: tuple[Stream, ...] = tuple(plan[-1].output for plan in plans.values())
         """The streams as they are served."""
-        self._device = open_device(device, self.source, plans, num_workers)
+        self._device = open_device(self.source, plans, Placement(device, gpu_mode, host_streams, output), num_workers)
+        self._export = exporter(output)
         self._checkpoints = Checkpoints(self.source, self._order)
         # Where the next loop starts. While there is a loop, it knows better.
         self._epoch = self._offset = 0
@@ -163,6 +169,16 @@ class DataReader:
         loop = self._loop
         return loop.epoch + 1 if loop and loop.left_at == loop.position else self._place()[0]
 
+    @property
+    def device(self) -> str:
+        """Where the minibatches are: "cpu", or such as "cuda:0"."""
+        return self._device.name
+
+    @property
+    def gpu_mode(self) -> str | None:
+        """Either "resident" or "streamed"; None on the host."""
+        return getattr(self._device, "mode", None)
+
     def set_epoch(self, epoch: int) -> None:
         epoch = whole_number("epoch", epoch)
         restoring = self._keeps_restored(epoch)
@@ -246,14 +262,16 @@ class DataReader:
             _check_bounds(self._restored_epoch_size, schedule)
         offset = self._offset if restoring else 0
         # Built before anything changes, since it may refuse.
-        loop = Loop(Feed(self._order, schedule, self._launcher.resolve(shard), self._device), epoch, offset)
+        loop = Loop(
+            Feed(self._order, schedule, self._launcher.resolve(shard), self._device, self._export), epoch, offset
+        )
         self._move(epoch, offset, restoring=restoring)
         self._schedule, self._epoch_size, self._shard = schedule, epoch_size, shard
         self._loop, self._ready = loop, loop.ready
 
     def _current_loop(self) -> Loop:
         if self._loop is None:
-            feed = Feed(self._order, self._sized(), self._launcher.resolve(self._shard), self._device)
+            feed = Feed(self._order, self._sized(), self._launcher.resolve(self._shard), self._device, self._export)
             self._loop = Loop(feed, self._epoch, self._offset)
             self._ready = self._loop.ready
         return self._loop

@@ -1,8 +1,8 @@
 """The four floating types that a reader can serve."""
 
+import importlib
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,26 +12,28 @@ Array: TypeAlias = NDArray[Any]
 Ids: TypeAlias = NDArray[np.int64]
 DType: TypeAlias = np.dtype[Any]
 
-FLOAT16: DType = np.dtype(np.float16)
-BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
-FLOATS = {dtype.name: dtype for dtype in (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)}
+FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
 def float_dtype(name: str, value: Any) -> DType:
     """One of the four, given as a name, a NumPy type or a PyTorch one."""
-    text = (
-        {"float": "float64"}.get(value.__name__, value.__name__)
-        if isinstance(value, type)
-        else str(value).removeprefix("torch.")
-    )
-    return FLOATS[one_of(name, text, FLOATS)]
+    text = value.__name__ if isinstance(value, type) else str(value).removeprefix("torch.")
+    text = one_of(name, "float64" if value is float else text, FLOATS)
+    dtype: DType = np.dtype(importlib.import_module("ml_dtypes").bfloat16 if text == "bfloat16" else text)
+    return dtype
 
 
 def is_floating(dtype: DType) -> bool:
-    return dtype.kind == "f" or dtype == BFLOAT16
+    return dtype.kind == "f" or dtype.name == "bfloat16"
 
 
 def is_real(dtype: DType) -> bool:
-    return dtype.kind in "biu" or dtype in FLOATS.values()
+    return dtype.kind in "biu" or dtype.name in FLOATS
+
+
+def overflow_threshold(dtype: DType) -> float:
+    """The least magnitude that rounds to infinity: halfway from the largest value to the next power of two."""
+    digits, exponent = {"float16": (11, 16), "bfloat16": (8, 128), "float32": (24, 128)}.get(dtype.name, (0, 0))
+    return 2.0**exponent - 2.0 ** (exponent - digits - 1) if digits else float("inf")

@@ -1,7 +1,7 @@
 """From the timeline to ready minibatches, a block at a time."""
 
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from reader.devices import Device
@@ -26,6 +26,8 @@ class Feed(NamedTuple):
     schedule: Schedule
     shard: Shard
     device: Device
+    export: Callable[[Any], Any] | None
+    """Turns each minibatch's array into another framework's."""
 
     def blocks(self, epoch: int, position: int) -> Blocks:
         """The rest of an epoch. The device works ahead, but never into the next epoch, whose data may differ."""
@@ -90,4 +92,7 @@ class Feed(NamedTuple):
                 for minibatch, view in zip(made, array[rows].reshape(steps, share, *array.shape[1:])):
                     minibatch[name] = view
             minibatches += made
+        if export := self.export:
+            for minibatch in minibatches:
+                minibatch.update({name: export(rows) for name, rows in minibatch.items()})
         return minibatches

@@ -51,6 +51,12 @@ class Launcher:
         return self._from_environment
 
 
+def local_rank() -> int | None:
+    """This process's number on its own machine."""
+    names = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
+    return next((int(value) for name in names if (value := os.environ.get(name, "")).isdecimal()), None)
+
+
 def _environment_shard() -> Shard:
     for rank_name, ranks_name in _VARIABLES:
         if (ranks := os.environ.get(ranks_name)) and (rank := os.environ.get(rank_name)):

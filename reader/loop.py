@@ -1,11 +1,25 @@
 """One pass over an epoch, which always knows the first position that it has not handed out."""
 
 import os
+from collections.abc import Callable
 
 from reader.errors import LoopError
 from reader.feed import Blocks, Feed
 from reader.minibatch import Minibatch
 from reader.timeline import Run
+
+
+class _ReadyFor(list[Minibatch]):
+    """Looks empty once the caller has moved to another CUDA stream, so that the rest is made again on that one."""
+
+    def __init__(self, consumer: Callable[[], int]) -> None:
+        self._consumer, self._bound = consumer, 0
+
+    def bind(self) -> None:
+        self._bound = self._consumer()
+
+    def __bool__(self) -> bool:
+        return len(self) > 0 and self._consumer() == self._bound
 
 
 class Loop:
@@ -15,7 +29,7 @@ class Loop:
         schedule = feed.schedule
         schedule.check_epoch(epoch)
         self.schedule, self.epoch = schedule, epoch
-        self.ready: list[Minibatch] = []
+        self.ready: list[Minibatch] = _ReadyFor(feed.device.consumer) if feed.device.consumer else []
         self.left_at: int | None = None
         """Where a `for` was left early."""
         self._feed = feed
@@ -51,6 +65,10 @@ class Loop:
             )
         if self._over:
             return False
+        if isinstance(self.ready, _ReadyFor):
+            if len(self.ready):
+                self.pause()
+            self.ready.bind()
         # A forked child has none of the threads that were working on the parent's blocks.
         if self._blocks is None or self._pid != os.getpid():
             self._pid = os.getpid()

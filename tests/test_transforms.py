@@ -106,3 +106,22 @@ def test_functions_mix_with_other_transforms_and_may_write_to_their_row():
 def test_a_wrong_function_is_named(function, message):
     with pytest.raises((ArgumentError, DataError), match=message):
         served({"features": [1, 2]}, transforms={"features": function})
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 7), (5, 7, 3), (2, 5, 6), (6, 5, 4), (1, 5, 7), (5, 7)])
+@pytest.mark.parametrize("normalized", [False, True])
+def test_layouts(shape, normalized):
+    images = np.random.default_rng(0).integers(0, 256, (4, *shape), np.uint8)
+    mean = np.arange(images[0].size).reshape(shape)
+    wanted = ((images - mean) / 2 if normalized else images).reshape(4, *[1] * (len(shape) == 2), *shape)
+    first = wanted.transpose(0, 3, 1, 2) if shape[-1] <= 4 else wanted
+    transforms = {"features": Normalize(mean, 2)} if normalized else None
+    for layout, axes in {"NCHW": (0, 1, 2, 3), "NHWC": (0, 2, 3, 1)}.items():
+        found = served({"features": images}, transforms=transforms, layout=layout)["features"]
+        assert found.flags.c_contiguous
+        assert np.array_equal(found, first.transpose(axes))
+
+
+def test_a_layout_needs_images():
+    with pytest.raises(ArgumentError, match="needs images"):
+        served(STREAMS, layout="NHWC")

@@ -30,12 +30,21 @@ def sweep(
     mode: Annotated[
         str | None, Option(metavar="LIST", help="partial, full or drop. By default partial, or the config's.")
     ] = None,
+    device: Annotated[
+        str | None, Option(metavar="LIST", help="cpu, cuda, cuda:N or auto. By default auto, or the config's.")
+    ] = None,
+    dtype: Annotated[
+        str | None,
+        Option(metavar="LIST", help="float16, bfloat16, float32 or float64. By default float32, or the config's."),
+    ] = None,
     passes: Annotated[int, Option(min=1, help="Passes over the data for each combination.")] = 3,
     seed: Annotated[int, Option(min=0, help="Of the shuffle.")] = 0,
     as_json: Annotated[bool, Option("--json", help="Print every result as JSON.")] = False,
 ) -> None:
     """Read a data set in every combination of the lists, and check every minibatch."""
     from reader.cli import sweep_run
+    from reader.devices import resolve_device
+    from reader.dtypes import FLOATS
     from reader.testing.sweep import Axes
 
     with plain_errors():
@@ -45,7 +54,10 @@ def sweep(
         orders = _axis("--randomize", randomize, {"none": "none", "0": "none", "auto": "auto"})
         modes = mode and _axis("--mode", mode, {name: name for name in ("partial", "full", "drop")}, least=None)
         arguments = sweep_run.reader_arguments(file, label, label_type, labels, config)
-        axes = Axes(starts, epoch_sizes, sizes, orders, modes or [arguments.get("minibatch_mode", "partial")], seed)
+        modes = modes or [arguments.get("minibatch_mode", "partial")]
+        devices = (device or arguments["device"]).replace(" ", "").split(",")
+        dtypes = _axis("--dtype", dtype or arguments["dtype"], dict(zip(FLOATS, FLOATS)), least=None)
+        axes = Axes(starts, epoch_sizes, sizes, orders, modes, seed, list(map(resolve_device, devices)), dtypes)
         passed = sweep_run.run(arguments, axes, passes, as_json=as_json)
     raise typer.Exit(0 if passed else 1)
 

@@ -1,5 +1,6 @@
 """`minibatch-reader sweep`: running the grid, and showing the results."""
 
+import itertools
 import json
 from functools import partial
 from pathlib import Path
@@ -35,19 +36,19 @@ def reader_arguments(
     source = data.open_file(file, label, labels, label_type=label_type) if file else data.generated()
     classes = len(source.classes or ())
     transforms = {"labels": OneHot(classes)} if 0 < classes <= _MOST_ONE_HOT_CLASSES else {}
-    return {"source": source, "transforms": transforms, "dtype": "float32"}
+    return {"source": source, "transforms": transforms, "dtype": "float32", "device": "auto"}
 
 
 def run(arguments: dict[str, Any], axes: Axes, passes: int, *, as_json: bool) -> bool:
     def make(case: Case) -> DataReader:
         order = {"shuffle": case.shuffle, "window": case.window, "seed": case.seed, "minibatch_mode": case.mode}
-        return DataReader(**{**arguments, **order})
+        return DataReader(**{**arguments, **order, "device": case.device, "dtype": case.dtype})
 
     cases = axes.cases(len(arguments["source"]))
     results = []
     with terminal.progress() as progress:
         for case in progress.track(cases, description="Sweeping"):
-            results.append(run_case(case, make, partial(_expected, arguments), passes))
+            results.append(run_case(case, make, partial(_expected, arguments, case.dtype), passes))
     if all(result.refusal for result in results):
         raise ArgumentError(f"No combination can be read. {results[0].refusal}")
     passed = sum(not result.failures for result in results)
@@ -60,9 +61,9 @@ def run(arguments: dict[str, Any], axes: Axes, passes: int, *, as_json: bool) ->
     return passed == len(results)
 
 
-def _expected(arguments: dict[str, Any], ids: Ids) -> list[Array]:
+def _expected(arguments: dict[str, Any], dtype_name: str, ids: Ids) -> list[Array]:
     """In plain NumPy, with none of the reader's kernels."""
-    dtype, streams = float_dtype("dtype", arguments["dtype"]), []
+    dtype, streams = float_dtype("dtype", dtype_name), []
     for name, rows in arguments["source"].read(ids).items():
         if one_hot := arguments["transforms"].get(name):
             rows = (rows[:, None] == np.arange(one_hot.classes)).astype(dtype)
@@ -81,6 +82,8 @@ def _settings(case: Case) -> dict[str, Any]:
         "minibatch_size": case.batch_size,
         "randomize": _randomization(case),
         "mode": case.mode,
+        "device": case.device,
+        "dtype": case.dtype,
     }
 
 
@@ -97,7 +100,19 @@ def _as_dict(result: Result) -> dict[str, Any]:
 def _show(source: object, axes: Axes, results: list[Result]) -> None:
     out = terminal.console()
     out.print(str(source).strip("<>").removeprefix("source of "))
-    out.print("Millions of samples a second, by epoch size and randomization:")
+    for (device, dtype), group in itertools.groupby(results, lambda result: (result.case.device, result.case.dtype)):
+        out.print(f"Millions of samples a second on {device} in {dtype}, by epoch size and randomization:")
+        out.print(_rates(axes, list(group)))
+    if refused := sum(result.refusal is not None for result in results):
+        out.print(f"{refused} combinations were rightly refused: drop mode would leave an epoch or a window unread.")
+    for result in [result for result in results if result.failures][:_MOST_FAILURES_SHOWN]:
+        options = (f"--{name.replace('_', '-')} {value}" for name, value in _settings(result.case).items())
+        out.print(f"FAILED {' '.join(options)}", style="red")
+        for name, message in result.failures.items():
+            out.print(f"  {name}: {message}")
+
+
+def _rates(axes: Axes, results: list[Result]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for heading in ("epoch size", *axes.randomizations, "passed"):
         table.add_column(str(heading), justify="right")
@@ -106,11 +121,4 @@ def _show(source: object, axes: Axes, results: list[Result]) -> None:
         groups = [[result for result in row if _randomization(result.case) == how] for how in axes.randomizations]
         rates = ["FAILED" if any(r.failures for r in group) else f"{_rate(group) / 1e6:.2f}" for group in groups]
         table.add_row(str(epoch_size or "all"), *rates, f"{sum(not r.failures for r in row)}/{len(row)}")
-    out.print(table)
-    if refused := sum(result.refusal is not None for result in results):
-        out.print(f"{refused} combinations were rightly refused: drop mode would leave an epoch or a window unread.")
-    for result in [result for result in results if result.failures][:_MOST_FAILURES_SHOWN]:
-        options = (f"--{name.replace('_', '-')} {value}" for name, value in _settings(result.case).items())
-        out.print(f"FAILED {' '.join(options)}", style="red")
-        for name, message in result.failures.items():
-            out.print(f"  {name}: {message}")
+    return table

@@ -1,6 +1,6 @@
 """The seam between the reader and a device."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from reader.dtypes import Ids
@@ -12,10 +12,13 @@ class Device(Protocol):
     Only the consumer's thread calls a device.
     """
 
+    name: str
     block_rows: int
     """How many rows make a block of the best size."""
     depth: int
     """How many blocks to start ahead of the one that is needed."""
+    consumer: Callable[[], int] | None
+    """Identifies the queue that the caller works on now. A block may be used only on the one that finished it."""
 
     def start(self, ids: Ids, positions: Ids, *, ahead: bool) -> Any:
         """Begin a block without waiting. Unless it is `ahead`, it will be the next to be finished."""

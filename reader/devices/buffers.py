@@ -3,7 +3,9 @@
 import math
 import weakref
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -18,15 +20,18 @@ _REMEMBERED = 10
 class BufferPool:
     """Fresh memory costs a page fault for every 4 KB, which takes longer than filling it."""
 
-    def __init__(self) -> None:
+    def __init__(self, allocate: Callable[[int, Any], Array] | None = None, remembered: int = _REMEMBERED) -> None:
+        """With `allocate`, which is like `numpy.empty`, even the smallest arrays are in its memory."""
+        self._allocate: Callable[[int, Any], Array] = allocate or np.empty
+        self._smallest = 1 if allocate else _SMALLEST_POOLED
         # Polled, since a finaliser in Python would swallow a Ctrl-C that landed in it.
-        self._lent: deque[tuple[weakref.ref[Array], memoryview, int]] = deque(maxlen=_REMEMBERED)
+        self._lent: deque[tuple[weakref.ref[Array], memoryview, int]] = deque(maxlen=remembered)
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> tuple[Array, int]:
         """An array and its address."""
         count = math.prod(shape)
         size = count * dtype.itemsize
-        if size < _SMALLEST_POOLED:
+        if size < self._smallest:
             raw = np.empty(size, np.uint8)
             return np.ndarray(shape, dtype, raw), address_of(raw)
         memory, address = self._take(size)
@@ -43,7 +48,7 @@ class BufferPool:
                     self._lent.append(entry)
                 elif len(memory) >= size:
                     return memory, address
-        raw = np.empty(size + _ALIGNMENT, np.uint8)
+        raw = self._allocate(size + _ALIGNMENT, np.uint8)
         raw = raw[-address_of(raw) % _ALIGNMENT :][:size]
         return raw.data, address_of(raw)
 

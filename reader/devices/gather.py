@@ -10,44 +10,41 @@ from reader.devices import host_kernels
 from reader.devices.board import address_of
 from reader.devices.buffers import BufferPool
 from reader.devices.crew import Job
-from reader.dtypes import FLOAT32, FLOAT64, Array, Ids
+from reader.dtypes import FLOAT64, Array, Ids
 from reader.sources.base import Piece, Stream
 from reader.transforms import Conversion
-from reader.transforms.base import working_dtype
 from reader.transforms.one_hot import bad_label
 
 _FEW_BYTES = 1 << 15
 
 
 class Gather:
-    def __init__(self, conversion: Conversion, lasting: list[Array]) -> None:
-        """`lasting` are the arrays that every block may read, whose layout is worth remembering."""
+    def __init__(self, conversion: Conversion, lasting: list[Array], pool: BufferPool | None = None) -> None:
+        """`lasting` are the arrays that every block may read, whose layout is worth remembering.
+
+        A conversion here either computes or transposes. With a `pool`, all output comes from it.
+        """
         self._name, shape, stored = conversion.input
         self._stored, self.output = stored, conversion.output
-        served = self.output.dtype
-        self._width = math.prod(shape)
+        served, self._words = self.output.dtype, 1
         self.row_bytes = math.prod(self.output.shape) * served.itemsize
-        self.pool = BufferPool()
-        self._words = 1
+        self.pool = pool or BufferPool()
         function: Callable[..., int]
-        if conversion.one_hot is not None:
-            function, values, size = (host_kernels.one_hot_rows, np.array(conversion.one_hot), self.output.shape[-1])
-        elif conversion.scaling is not None:
-            function, values, size = (host_kernels.convert_rows, conversion.scaling, conversion.scaling.shape[1])
-        elif served != stored:
-            working = FLOAT32 if served == FLOAT32 else working_dtype(stored, served)
-            function, values, size = host_kernels.convert_rows, np.empty(0, working), 0
+        if conversion.computes:
+            function = host_kernels.convert_rows if conversion.one_hot is None else host_kernels.one_hot_rows
+            self._values, size = conversion.values, conversion.size
         else:
-            # A copy moves plain words, so a few compiled kernels serve every type.
-            function, values, size = host_kernels.copy_rows, np.empty(0, FLOAT64), 0
+            # These move plain words, so a few compiled kernels serve every type.
+            function = host_kernels.transpose_rows if conversion.transposed else host_kernels.copy_rows
+            self._values, size = np.empty(0, FLOAT64), conversion.transposed
             stored = served = np.dtype(f"u{math.gcd(stored.alignment, 8)}")
             self._words = self._stored.itemsize // stored.itemsize
-        self._kernel: int = host_kernels.compiled(function, stored, served, values.dtype).address
-        self._values = values
-        self._constants = self._width * self._words, values.ctypes.data, size
+        self._kernel: int = host_kernels.compiled(function, stored, served, self._values.dtype).address
+        self._constants = math.prod(shape) * self._words, self._values.ctypes.data, size
         self._layouts = {id(array): self._layout(array) for array in lasting}
         # NumPy copies a few small rows in less time than a kernel call takes to record.
-        self._few_rows = _FEW_BYTES // (self.row_bytes + 64) if function is host_kernels.copy_rows else 0
+        plain_copy = conversion.is_copy and conversion.input == self.output and pool is None
+        self._few_rows = _FEW_BYTES // (self.row_bytes + 64) if plain_copy else 0
         self._plain = {id(array) for array in lasting if array.flags.c_contiguous and self._layouts[id(array)]}
 
     @property
@@ -63,7 +60,7 @@ class Gather:
         if self._stored.hasobject:
             out = np.empty(shape, self._stored)
             for arrays, rows, slots in pieces:
-                out[slice(None) if slots is None else slots] = arrays[self._name][rows]
+                out[slice(None) if slots is None else slots] = arrays[self._name][rows].reshape(-1, *shape[1:])
             return out
         out, address = self.pool.empty(shape, self.output.dtype)
         for arrays, rows, slots in pieces if out.size else ():

@@ -6,6 +6,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from reader.devices import board
+from reader.devices.buffers import BufferPool
 from reader.devices.crew import Crew, Job
 from reader.devices.recipe import Block, Recipe
 from reader.devices.workers import Workers
@@ -24,11 +25,23 @@ _MOST_THREADS = 3
 class Host:
     """Arrays are gathered by compiled code, on a crew that never needs the GIL. Other sources use Python."""
 
-    def __init__(self, source: Source, plans: Mapping[str, Plan], num_workers: int | None) -> None:
+    name = "cpu"
+    consumer: Callable[[], int] | None = None
+
+    def __init__(
+        self,
+        source: Source,
+        plans: Mapping[str, Plan],
+        num_workers: int | None,
+        *,
+        pools: Mapping[str, BufferPool] | None = None,
+        block_bytes: int = _BLOCK_BYTES,
+        most_threads: int = _MOST_THREADS,
+    ) -> None:
         users_code = bool(source.foreign) or any(isinstance(step, RowStep) for plan in plans.values() for step in plan)
         if num_workers is None:
-            num_workers = 1 if users_code else min(cores() - 1, _MOST_THREADS)
-        self._recipe = Recipe(source, plans, take_turns=bool(source.foreign) and num_workers < 2)
+            num_workers = 1 if users_code else min(cores() - 1, most_threads)
+        self._recipe = Recipe(source, plans, take_turns=bool(source.foreign) and num_workers < 2, pools=pools)
         self._gathers = self._recipe.gathers
         self._compiled = not users_code and all(step.is_compiled for step in self._gathers)
         self._workers = Workers(num_workers)
@@ -36,7 +49,7 @@ class Host:
         # Emptied to cancel the tasks that hold it.
         self._wanted = [True]
         # Users' code may take any time for a row, so it is asked for one minibatch at a time.
-        self.block_rows = 0 if users_code else _BLOCK_BYTES // (_ID_BYTES + sum(g.row_bytes for g in self._gathers))
+        self.block_rows = 0 if users_code else block_bytes // (_ID_BYTES + sum(g.row_bytes for g in self._gathers))
         self.depth = num_workers and num_workers + 2
         if self._compiled:
             self.depth = min(self.depth, board.CAPACITY - 1)

@@ -17,13 +17,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 from numpy import float32, float64, uint16, uint32
 
-from reader.dtypes import BFLOAT16, FLOAT16, DType
+from reader.dtypes import DType
 from reader.jit import c_function, inline
 
 # Numba has no 16-bit floats. They travel as integer types of their own, which pick the conversion.
 _HALF = types.Integer("float16_bits", 16, False)
 _BRAIN = types.Integer("bfloat16_bits", 16, False)
-_CARRIERS = {FLOAT16: _HALF, BFLOAT16: _BRAIN, np.dtype(bool): types.uint8}
+_CARRIERS = {"float16": _HALF, "bfloat16": _BRAIN, "bool": types.uint8}
 _CACHE_LINE = 64
 _PREFETCHED_BYTES = 4096
 _PREFETCHED_ROWS = 64
@@ -154,6 +154,29 @@ def copy_rows(
     return -1
 
 
+def transpose_rows(
+    source: Any, stride: int, rows: Any, out: Any, slots: Any, count: int, width: int, _values: Any, height: int
+) -> int:
+    """Each row is a matrix of `height` lines. Three channels are spelt out, so that they vectorise."""
+    length = width // height
+    for i in range(count):
+        _prefetch_ahead(source, stride, rows, i, count, width)
+        start, at = rows[i] * stride, slots[i] * width
+        if height == 3:
+            for j in range(length):
+                for k in range(3):
+                    out[at + 3 * j + k] = source[start + k * length + j]
+        elif length == 3:
+            for k in range(height):
+                for j in range(3):
+                    out[at + j * height + k] = source[start + 3 * k + j]
+        else:
+            for j in range(length):
+                for k in range(height):
+                    out[at + j * height + k] = source[start + k * length + j]
+    return -1
+
+
 def convert_rows(
     source: Any, stride: int, rows: Any, out: Any, slots: Any, count: int, width: int, values: Any, size: int
 ) -> int:
@@ -195,6 +218,8 @@ def one_hot_rows(
 @functools.cache
 def compiled(function: Callable[..., int], stored: DType, served: DType, working: DType) -> Any:
     """`function` for these element types. Its `address` is valid for as long as the process lives."""
-    source, out, values = (types.CPointer(_CARRIERS.get(t) or numba.from_dtype(t)) for t in (stored, served, working))
+    source, out, values = (
+        types.CPointer(_CARRIERS.get(t.name) or numba.from_dtype(t)) for t in (stored, served, working)
+    )
     word, ids = types.int64, types.CPointer(types.int64)
     return c_function(function, word(source, word, ids, out, ids, word, word, values, word))

@@ -1,31 +1,45 @@
 """How ids become a block on the host. Threads share a recipe, so it knows nothing of who owns them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
+from reader.devices.buffers import BufferPool
 from reader.devices.crew import Job
 from reader.devices.gather import Gather
 from reader.dtypes import Array, Ids
 from reader.sources.base import Piece, Source
 from reader.sources.locks import sole_use
 from reader.transforms import Conversion, Plan, RowStep
+from reader.transforms.base import Step
 
 Block: TypeAlias = dict[str, Array]
 
 
 class Recipe:
-    def __init__(self, source: Source, plans: Mapping[str, Plan], *, take_turns: bool) -> None:
+    def __init__(
+        self,
+        source: Source,
+        plans: Mapping[str, Plan],
+        *,
+        take_turns: bool,
+        pools: Mapping[str, BufferPool] | None = None,
+    ) -> None:
+        """`pools` are where some streams must end up."""
         self._source, self._take_turns = source, take_turns
         self._steps: dict[str, tuple[Gather, list[Gather | RowStep]]] = {}
         self.gathers: list[Gather] = []
-        for name, (first, *rest) in plans.items():
-            assert isinstance(first, Conversion)
-            gather = Gather(first, [arrays[name] for arrays in source.stored])
-            later = [step if isinstance(step, RowStep) else Gather(step, []) for step in rest]
-            self._steps[name] = gather, later
-            self.gathers += [gather, *(step for step in later if isinstance(step, Gather))]
+        for name, plan in plans.items():
+            parts, steps = [part for step in plan for part in _passes(step)], list[Gather | RowStep]()
+            for part in parts:
+                lasting = [] if steps else [arrays[name] for arrays in source.stored]
+                pool = (pools or {}).get(name) if part is parts[-1] else None
+                steps.append(part if isinstance(part, RowStep) else Gather(part, lasting, pool))
+            gathers = [step for step in steps if isinstance(step, Gather)]
+            self._steps[name] = gathers[0], steps[1:]
+            self.gathers += gathers
         self._counting = np.arange(0, dtype=np.int64)
 
     def record(self, ids: Ids, positions: Ids) -> tuple[Job, Block]:
@@ -54,6 +68,14 @@ class Recipe:
             job, block = self.record(ids, positions)
         job.run()
         return block
+
+
+def _passes(step: Step) -> list[Step]:
+    """The host transposes in a pass of its own, while the rows are still in their stored type."""
+    if isinstance(step, Conversion) and step.transposed and step.computes:
+        moved = step.output._replace(dtype=step.input.dtype)
+        return [Conversion(step.input, moved, transposed=step.transposed), replace(step, input=moved, transposed=0)]
+    return [step]
 
 
 def first_row(source: Source, plan: Plan) -> Array:

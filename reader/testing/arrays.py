@@ -1,5 +1,6 @@
 """Arrays of any framework, without importing one."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,10 @@ from numpy.typing import NDArray
 
 def framework(value: Any) -> str:
     return type(value).__module__.partition(".")[0]
+
+
+def is_on_gpu(value: Any) -> bool:
+    return framework(value) == "cupy" or bool(getattr(value, "is_cuda", False))
 
 
 def host_copy(value: Any) -> NDArray[Any]:
@@ -35,12 +40,14 @@ def _name(dtype: Any) -> str:
 _NAMES: dict[Any, str] = {}
 
 
-def overwrite(value: Any) -> bool:
+def overwrite(value: Any) -> None:
     """Fill with a value that no sample has, where the framework allows it."""
-    if isinstance(value, list):
-        return any([overwrite(item) for item in value])  # noqa: C419
-    try:
-        value[...] = -1
-    except (TypeError, ValueError, RuntimeError, OverflowError):
-        return False
-    return True
+    if not isinstance(value, list):
+        with suppress(TypeError, ValueError, RuntimeError, OverflowError):
+            value[...] = -1
+        return
+    for index, item in enumerate(value):
+        if isinstance(item, list) or len(getattr(item, "shape", ())) > 0:
+            overwrite(item)
+        else:
+            value[index] = -1 if np.ndim(item) == 0 else item

@@ -156,10 +156,13 @@ class _Evidence:
         if not extra:
             return "ok", "No row comes twice in an epoch.", 0
         text = f"{extra} of {rows} rows are repeats of another in their epoch."
+        # Rows that change by epoch far more often than they repeat are augmented, and so are the data's own twins.
+        varied = self._differing() > 2 * extra + self._may_drop()
         if (copies := math.gcd(*counts.tolist())) > 1 and rows != self._samples:
             return "problem", f"{text} Every row comes {copies} times: each worker or rank reads all the data.", extra
         if (
             any(not np.array_equal(distinct[counts > 1], unique[n > 1]) for unique, n in self._counts[1:])
+            and not varied
             and self._moves_repeats()
         ):
             return "problem", f"{text} They change by epoch, so the loader pads or draws with replacement.", extra
@@ -174,10 +177,13 @@ class _Evidence:
         changed = int((counts[left] != later[right]).sum())
         return changed > 0 and (len(left) == len(first) == len(second) or changed > 2 * self._may_drop())
 
+    def _differing(self) -> int:
+        return max((len(np.setdiff1d(self._counts[0][0], unique)) for unique, _ in self._counts[1:]), default=0)
+
     def _may_drop(self) -> int:
-        """An epoch of full minibatches alone may have dropped a short one."""
+        """An epoch of full minibatches alone may have dropped a short one, and any may not divide among the ranks."""
         full = all(len(set(one.sizes)) == 1 for one in self._epochs[0])
-        return sum(max(one.sizes, default=0) for one in self._epochs[0]) - 1 if full else 0
+        return sum(max(one.sizes, default=0) for one in self._epochs[0]) - 1 if full else len(self._epochs[0]) - 1
 
     def _same_samples(self) -> tuple[str, str, int]:
         if len(self._epochs) < 2 or not self._whole:
@@ -188,7 +194,7 @@ class _Evidence:
                 f"The epochs hold {list(map(len, self._rows))} rows.",
                 abs(len(self._rows[0]) - len(self._rows[-1])),
             )
-        differing = max(len(np.setdiff1d(self._counts[0][0], unique)) for unique, _ in self._counts[1:])
+        differing = self._differing()
         if not differing:
             return (
                 "ok",
@@ -199,7 +205,7 @@ class _Evidence:
         text = f"{differing} rows of the first epoch are not in a later one."
         if differing <= self._may_drop():
             return "ok", f"{text} Dropping a short last minibatch explains that.", differing
-        if len(self._counts[0][0]) == len(self._rows[0]):
+        if differing > 2 * (len(self._rows[0]) - len(self._counts[0][0])):
             return "unknown", f"{text} Some rows may be augmented, or an epoch may be only part of the data.", differing
         return "problem", f"{text} Samples are lost, or drawn with replacement.", differing
 
@@ -214,6 +220,8 @@ class _Evidence:
                     f"Epochs {a} and {b} have the same order. Call set_epoch, or if meant pass shuffled=False.",
                     len(self._rows[a]),
                 )
+            if self._differing() > self._may_drop() and _same_labels(first, second):
+                return status, f"Epochs {a} and {b} have their labels in the same order.", len(self._rows[a])
             groups = [_groups(first), _groups(second)]
             if groups[0] == groups[1] and len(groups[0]) > 3 and min(max(one.sizes) for one in first) > 2:
                 return status, f"Epochs {a} and {b} are made of the same minibatches, in another order.", len(groups[0])
@@ -291,3 +299,11 @@ class _Evidence:
 
 def _groups(ranks: list[Epoch]) -> set[bytes]:
     return {np.sort(part).tobytes() for one in ranks for part in np.split(one.rows, np.cumsum(one.sizes)[:-1])}
+
+
+def _same_labels(first: list[Epoch], second: list[Epoch]) -> bool:
+    """Augmentation hides the rows' order, but not the labels'."""
+    left, right = first[0].classes, second[0].classes
+    if left is None or right is None or not np.array_equal(left, right):
+        return False
+    return bool(len(left) - np.unique(left, return_counts=True)[1].max(initial=0) >= 20)

@@ -35,11 +35,15 @@ def feature_ids(rows: NDArray[Any]) -> NDArray[np.float64]:
 
 @dataclass(frozen=True)
 class Failure:
-    """Reading `sample` raises `kind`, and leaves `marker` behind as a sign to other processes."""
+    """Reading `sample` raises `kind`, and leaves `marker` behind as a sign to other processes.
+
+    It waits while the file `truce` exists.
+    """
 
     sample: int
     kind: type[Exception]
     marker: Path
+    truce: Path
 
 
 class Dataset:
@@ -54,7 +58,7 @@ class Dataset:
     def __getitem__(self, index: Any) -> tuple[Any, Any]:
         if self._failure or self._uneven:
             for sample in np.ravel(np.arange(len(self))[index]):
-                if self._failure and sample == self._failure.sample:
+                if self._failure and sample == self._failure.sample and not self._failure.truce.exists():
                     self._failure.marker.touch()
                     raise self._failure.kind(f"sample {sample} cannot be read (on purpose)")
                 if self._uneven and sample % 4 == 0:
@@ -73,7 +77,7 @@ class Data:
         self._case, self._folder = case, folder
         self.features = true_features(case.samples).copy()
         self.labels = np.arange(case.samples, dtype=np.int64) + case.first_label
-        uneven = case.num_workers > 1 and case.samples <= 20
+        uneven = case.num_workers > 1 and case.samples < 30
         self.dataset = Dataset(self.features, self.labels, failure, uneven=uneven)
 
     @property

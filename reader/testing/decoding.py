@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import ml_dtypes  # noqa: F401  (Teaches NumPy the name "bfloat16".)
 import numpy as np
 from numpy.typing import NDArray
 
+from reader.dtypes import float_dtype
 from reader.testing import arrays
 from reader.testing.cases import Case
 from reader.testing.data import WIDTH, feature_ids, true_features
@@ -26,6 +26,7 @@ class Batch(NamedTuple):
     labels: NDArray[Any] | None
     noise: NDArray[Any] | None
     wrong_dtype: str
+    traits: set[str]
 
 
 def parts(minibatch: Any, *, labelled: bool) -> list[Any]:
@@ -51,12 +52,16 @@ def copy_batch(minibatch: Any, case: Case, *, labelled: bool) -> Batch:
         raise WrongForm(f"a minibatch's parts are not arrays ({error})") from None
     if features is None or any(part is not None and part.dtype.kind in "OUS" for part in (features, labels)):
         raise WrongForm("a minibatch's features or labels are not numbers")
+    traits = {"gpu"} if arrays.is_on_gpu(found[0]) else set()
     wrong = _wrong_dtype("features", found[0], case.dtype)
     if labels is not None and _is_one_hot(labels, case):
         labels = labels.argmax(1)
+        traits.add("one_hot")
+    elif labels is not None and not labels.ndim:
+        labels, wrong = labels.reshape(1), wrong or "the labels of a minibatch of one row have lost their axis"
     elif labels is not None:
         labels, wrong = labels.reshape(-1), wrong or _wrong_dtype("labels", found[1], "int64")
-    return Batch(features, labels, noise, wrong if features.size else "")
+    return Batch(features, labels, noise, wrong if features.size else "", traits)
 
 
 def _is_one_hot(labels: NDArray[Any], case: Case) -> bool:
@@ -73,7 +78,7 @@ def _wrong_dtype(name: str, part: Any, wanted: str) -> str:
 
 
 def decode(batches: list[Batch], case: Case) -> Pass:
-    seen = Pass([], np.zeros(0, np.int64))
+    seen = Pass([], np.zeros(0, np.int64), traits=batches[0].traits if batches else set())
     rows, labels = [], []
     for step, batch in enumerate(batches, 1):
         features, count = batch.features, len(batch.features) if batch.features.ndim and batch.features.size else 0
@@ -110,7 +115,7 @@ def _valid(numbers: NDArray[Any], samples: int) -> Ids:
 
 
 def _identify(seen: Pass, rows: NDArray[Any], labels: NDArray[Any], case: Case) -> None:
-    truth = true_features(case.samples).astype(case.dtype, copy=False)
+    truth = true_features(case.samples).astype(float_dtype("dtype", case.dtype), copy=False)
     by_row = _valid(feature_ids(rows), case.samples)
     by_label = _valid(labels.astype(np.float64) - case.first_label, case.samples)
     intact = (rows == truth[by_row]).all(axis=1) & (by_row >= 0)

@@ -1,7 +1,7 @@
 """A built loader's epochs as row hashes, since real data does not carry its ids."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from reader.errors import FactoryError
 from reader.testing import arrays
+from reader.testing.verdicts import brief
 
 Hashes = NDArray[np.uint64]
 
@@ -52,24 +53,31 @@ def _pick(minibatch: Any, choice: Any, option: str) -> Any:
         raise FactoryError(f"{option}={choice!r} does not pick a part of a minibatch: {error!r}.") from error
 
 
-def _streams(minibatch: Any, name: Any = "") -> dict[Any, Any]:
-    """Nested mappings and tuples, flattened. A list is a stream of its own unless it holds streams."""
-    if isinstance(minibatch, Mapping):
-        items = list(minibatch.items())
-    elif (isinstance(minibatch, tuple | list) and name == "" and all(map(_is_stream, minibatch))) or (
-        isinstance(minibatch, tuple)
-        and minibatch
-        and all(map(_is_stream, minibatch))
-        and len(set(map(len, minibatch))) == 1
+def _streams(minibatch: Any) -> dict[Any, Any]:
+    """The parts that have a row for each sample. A list or tuple is one such part, or holds several."""
+    if not isinstance(minibatch, Mapping) and not (
+        isinstance(minibatch, tuple | list) and all(map(_is_stream, minibatch))
     ):
-        items = list(enumerate(minibatch))
-    else:
-        return {name: minibatch} if _is_stream(minibatch) else {}
-    return {
-        inner: stream
-        for key, part in items
-        for inner, stream in _streams(part, key if name == "" else f"{name}.{key}").items()
-    }
+        return {"": minibatch} if _is_stream(minibatch) else {}
+    parts = {name: part for name, part in _named(minibatch) if _is_stream(part)}
+    sized = sorted(
+        (part for part in parts.values() if not isinstance(part, Mapping)), key=lambda part: not hasattr(part, "shape")
+    )
+    return dict(_flattened(parts, len(sized[0]) if sized else None))
+
+
+def _named(container: Any) -> Any:
+    return container.items() if isinstance(container, Mapping) else enumerate(container)
+
+
+def _flattened(container: Any, rows: int | None, prefix: str = "") -> Iterator[tuple[Any, Any]]:
+    for key, part in _named(container):
+        name = f"{prefix}{key}" if prefix else key
+        nested = isinstance(part, list | tuple) and len(part) != rows and all(map(_is_stream, part))
+        if isinstance(part, Mapping) or nested:
+            yield from _flattened(part, rows, f"{name}.")
+        elif _is_stream(part):
+            yield name, part
 
 
 def _is_stream(value: Any) -> bool:
@@ -97,7 +105,7 @@ def _hash_rows(streams: list[Any]) -> Hashes:
     columns = [_row_bytes(stream) for stream in streams]
     if len({len(column) for column in columns}) > 1:
         raise FactoryError(
-            f"A minibatch's parts have {[len(column) for column in columns]} rows. "
+            f"A minibatch's parts have {brief(map(len, columns))} rows. "
             "Pass key= to pick the part that has one row for each sample."
         )
     digests = []

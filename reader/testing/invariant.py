@@ -22,6 +22,7 @@ NEEDS = {
     "device": "a device parameter",
     "dataset": "a dataset parameter",
     "labels": "a labels parameter",
+    "gpu": "minibatches on a GPU, as CuPy arrays or PyTorch tensors (with a device parameter, fix it to 'cuda')",
     "len": "a loader with a len",
     "state": "a loader with state_dict and load_state_dict",
     "noise": "a third item or a noise key in each minibatch, with a random draw for each row",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from reader.testing.cases import Case
-from reader.testing.verdicts import Violation
+from reader.testing.verdicts import Breakdown, Lesser, Violation
 
 
 @dataclass(frozen=True)
@@ -15,12 +15,12 @@ class Finding:
     repeated: tuple[int, ...] = ()
     breakdown: bool = False
     """Whether the loader raised, hung or died, and so failed every invariant that read this case."""
+    lesser: bool = False
 
     @classmethod
-    def of(cls, case: Case, violation: Violation, *, breakdown: bool) -> "Finding":
-        return cls(
-            case, violation.what, violation.cause, tuple(violation.missing), tuple(violation.repeated), breakdown
-        )
+    def of(cls, case: Case, found: Violation) -> "Finding":
+        kinds = isinstance(found, Breakdown), isinstance(found, Lesser)
+        return cls(case, found.what, found.cause, tuple(found.missing), tuple(found.repeated), *kinds)
 
 
 @dataclass

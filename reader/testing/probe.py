@@ -9,6 +9,7 @@ from reader.testing.trial import Trial
 from reader.testing.verdicts import Breakdown, CannotTell
 
 PROBE = Case(48, 4)
+_MANY = 4099
 
 
 def probe(subject: Subject) -> None:
@@ -37,6 +38,10 @@ def _look(subject: Subject, trial: Trial) -> None:
         traits.add("state")
     traits |= {"labels"} if subject.labelled else set()
     first = trial.observe(loader)
+    traits |= first.traits
+    if "batch_size" not in traits and len(first.sizes) < 3 and trial.case.samples < _MANY:
+        # The loader's own minibatch size shows only where there are several.
+        return _look(subject, trial.but(samples=_MANY))
     traits |= {"len"} if first.length is not None else set()
     traits |= {"noise"} if first.noise is not None else set()
     if "batch_size" not in traits:
@@ -50,7 +55,9 @@ def _look(subject: Subject, trial: Trial) -> None:
         traits.add("epochs")
         later = again
     if not {"shuffle"} & (traits | set(subject.fixed)):
-        # With no knob for it, a loader counts as shuffling if its order is seen to vary.
-        others = later, Trial(subject, subject.fit(PROBE.but(seed=1))).read(1)[0][0]
-        if any(len(one.ids) == len(first.ids) and not np.array_equal(one.ids, first.ids) for one in others):
+        # With no knob for it, a loader counts as shuffling if its order varies, or if it has a seed to shuffle by.
+        others = later, Trial(subject, subject.fit(trial.case.but(seed=1))).read(1)[0][0]
+        varies = any(len(one.ids) == len(first.ids) and not np.array_equal(one.ids, first.ids) for one in others)
+        if varies or ("seed" in traits and (np.diff(first.ids) < 0).sum() > len(first.ids) / 4):
             subject.fixed["shuffle"] = True
+    return None

@@ -1,5 +1,7 @@
 """The checks as pytest tests."""
 
+import inspect
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -23,13 +25,20 @@ def invariant_tests(make: Callable[..., Any] | None = None, **options: Any) -> A
             else []
         )
 
-    def test(invariant: str) -> None:
-        outcome = check(make, only=[invariant], **options)[invariant]
+    def run(factory: Callable[..., Any], invariant: str) -> None:
+        outcome = check(factory, only=[invariant], **options)[invariant]
         if outcome.status == "skipped":
             pytest.skip(f"{invariant} {outcome.reason}")
         if outcome.status == "failed":
             pytest.fail(explain(outcome, invariant), pytrace=False)
 
+    def function(invariant: str) -> None:
+        run(make, invariant)
+
+    def method(self: object, invariant: str) -> None:
+        run(types.MethodType(make, self), invariant)
+
+    test = method if "self" in inspect.signature(make).parameters else function
     test.__name__, test.__doc__ = getattr(make, "__name__", "test"), make.__doc__
     return pytest.mark.parametrize("invariant", [pytest.param(item.name, marks=marks(item.name)) for item in chosen])(
         test

@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import pickle
 import sys
 import textwrap
 import types
@@ -12,6 +13,8 @@ from typing import Any
 
 from reader.testing.cases import Case
 from reader.testing.invariant import Invariant
+
+_LONGEST_VALUE = 2000
 
 
 def script_for(make: Callable[..., Any], name: str, case: Case, fixed: Mapping[str, Any], own: Any) -> str:
@@ -46,7 +49,10 @@ class _Writer:
             self.body.append(f"{name} = functools.partial({name}_function, **{value.keywords!r})")
         elif _is_literal(value):
             self.body.append(f"{name} = {value!r}")
-        elif not (self._import(name, value) or self._copy(name, value)):
+        elif inspect.ismethod(value):
+            self.bind(f"{name}_owner", value.__self__)
+            self.body.append(f"{name} = {name}_owner.{value.__name__}")
+        elif not (self._import(name, value) or self._copy(name, value) or self._pickle(name, value)):
             self.body.append(f"{name} = ...  # Fill in: this {type(value).__name__} cannot be written out.")
 
     def _import(self, name: str, value: Any) -> bool:
@@ -66,6 +72,26 @@ class _Writer:
         self.imports.append(f"from {module.__name__} import {own_name}" + (f" as {name}" if name != own_name else ""))
         return True
 
+    def _pickle(self, name: str, value: Any) -> bool:
+        """An instance of the script's own class is rebuilt from its attributes."""
+        own = type(value).__module__ == "__main__" or "<locals>" in type(value).__qualname__
+        try:
+            data = pickle.dumps(vars(value) if own else value)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            return False
+        if len(data) > _LONGEST_VALUE or b"__main__" in data:
+            return False
+        self.imports.append("import pickle")
+        if own:
+            self.bind(type(value).__name__, type(value))
+            self.body += [
+                f"{name} = object.__new__({type(value).__name__})",
+                f"vars({name}).update(pickle.loads({data!r}))",
+            ]
+        else:
+            self.body.append(f"{name} = pickle.loads({data!r})")
+        return True
+
     def _copy(self, name: str, value: Any) -> bool:
         try:
             source = _source_of(value)
@@ -75,6 +101,8 @@ class _Writer:
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Name) and node.id in scope and scope[node.id] is not value:
                 self.bind(node.id, scope[node.id])
+            elif isinstance(node, ast.Attribute) and ast.unparse(node) in sys.modules:
+                self.imports.append(f"import {ast.unparse(node)}")
         own_name = value.__name__
         self.body += (
             [f"{name} = {source}"]
@@ -93,6 +121,11 @@ def _source_of(value: Any) -> str:
     node: Any = ast.parse(textwrap.dedent(inspect.getsource(value))).body[0]
     if inspect.isfunction(value) and not hasattr(value, "__wrapped__"):
         node.decorator_list = []
+        # A default was worked out where the function was defined, from names that may be gone.
+        for index, default in enumerate(value.__defaults__ or ()):
+            node.args.defaults[index] = (
+                ast.parse(repr(default), mode="eval").body if _is_literal(default) else node.args.defaults[index]
+            )
     return ast.unparse(node)
 
 
@@ -106,6 +139,6 @@ def _scope(value: Any) -> Iterator[tuple[str, Any]]:
 
 def _is_literal(value: Any) -> bool:
     try:
-        return len(repr(value)) < 2000 and type(ast.literal_eval(repr(value))) is type(value)
+        return len(repr(value)) < _LONGEST_VALUE and type(ast.literal_eval(repr(value))) is type(value)
     except (ValueError, SyntaxError):
         return False

@@ -16,7 +16,7 @@ from reader.testing.invariant import NEEDS, Invariant
 from reader.testing.outcome import Finding, Outcome
 from reader.testing.subject import Subject
 from reader.testing.trial import Trial, describe
-from reader.testing.verdicts import Breakdown, CannotTell, Violation
+from reader.testing.verdicts import CannotTell, Violation
 
 
 class Effort(NamedTuple):
@@ -87,14 +87,16 @@ class Search:
         return self._fitted(found)
 
     def _first_failure(self, invariant: Invariant, cases: list[Case], seconds: float = float("inf")) -> Finding | None:
-        deadline = time.monotonic() + seconds
+        deadline, lesser = time.monotonic() + seconds, None
         for case in cases:
             if time.monotonic() > deadline:
                 self._outcome.cut_short = True
                 break
             if case not in self._tried and (finding := self._attempt(invariant, case)):
-                return finding
-        return None
+                if not finding.lesser:
+                    return finding
+                lesser = lesser or finding
+        return lesser
 
     def _attempt(self, invariant: Invariant, case: Case) -> Finding | None:
         if not invariant.when(case):
@@ -111,7 +113,7 @@ class Search:
         except AssertionError as error:
             self._outcome.cases += 1
             violation = error if isinstance(error, Violation) else Violation(describe(error))
-            return Finding.of(case, violation, breakdown=isinstance(error, Breakdown))
+            return Finding.of(case, violation)
         self._outcome.cases += 1
         self._outcome.notes += [note for note in dict.fromkeys(trial.notes) if note not in self._outcome.notes]
         return None

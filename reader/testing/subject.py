@@ -22,6 +22,7 @@ Its parameters' names say what to hand it:
 
     check(make)"""
 
+_MOST_ONE_HOT_SAMPLES = 4099
 _DATA = ("features", "labels", "dataset", "path")
 _FIELDS = {
     **{name: name for name in ("batch_size", "shuffle", "window", "seed", "epoch", "epoch_size")},
@@ -84,6 +85,8 @@ class Subject:
         if "path" in self.parameters:
             # Many sound readers of text parse every column as float32.
             changes["first_label"] = 0
+        if "one_hot" in self.traits:
+            changes.update(first_label=0, samples=min(case.samples, _MOST_ONE_HOT_SAMPLES))
         case = case.but(**{**changes, **self.fixed})
         return case if case.shuffle else case.but(window=None)
 
@@ -105,18 +108,22 @@ class Session:
 
     def __init__(self, subject: Subject, case: Case, data: Data, rank: int) -> None:
         self._subject, self._case, self._data, self._rank = subject, case, data, rank
-        self._built: Any = None
+        self.built: Any = None
+
+    def anew(self) -> "Session":
+        """Over the same arrays."""
+        return Session(self._subject, self._case, self._data, self._rank)
 
     def loader(self, epoch: int) -> Any:
         subject = self._subject
-        if self._built is None or "epoch" in subject.parameters:
-            self._built = None  # As in the user's loop, the last epoch's loader may go first.
-            self._built = subject.build(self._case, self._data, self._rank, epoch)
-        if is_cntk_style(self._built):
-            return StartedLoop(self._built, subject, self._case, self._rank, epoch)
-        if not (hasattr(self._built, "__iter__") or hasattr(self._built, "__getitem__")):
-            raise WrongForm(f"the factory returned a {type(self._built).__name__}, which cannot be iterated")
-        return self._built
+        if self.built is None or "epoch" in subject.parameters:
+            self.built = None  # As in the user's loop, the last epoch's loader may go first.
+            self.built = subject.build(self._case, self._data, self._rank, epoch)
+        if is_cntk_style(self.built):
+            return StartedLoop(self.built, subject, self._case, self._rank, epoch)
+        if not (hasattr(self.built, "__iter__") or hasattr(self.built, "__getitem__")):
+            raise WrongForm(f"the factory returned a {type(self.built).__name__}, which cannot be iterated")
+        return self.built
 
 
 def is_cntk_style(built: Any) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from reader.errors import ArgumentError
 from reader.minibatch import Matrix
 from reader.testing import model
+from reader.testing.arrays import host_copy
 from reader.testing.cases import Case
 from reader.testing.invariants import samples, steps
 from reader.testing.trace import Ids, Pass, Trace
@@ -30,12 +31,17 @@ class Axes:
     randomizations: Sequence[int | str] = ("none", 1000, 5000, 10000, "auto")
     modes: Sequence[str] = ("partial",)
     seed: int = 0
+    devices: Sequence[str] = ("cpu",)
+    dtypes: Sequence[str] = ("float32",)
 
     def cases(self, count: int) -> list[Case]:
         axes = self.modes, self.randomizations, self.start_epochs, self.epoch_sizes, self.minibatch_sizes
-        return [
+        cases = [
             Case(count, size, how != "none", how if isinstance(how, int) else None, self.seed, mode, epoch, epoch_size)
             for mode, how, epoch, epoch_size, size in itertools.product(*axes)
+        ]
+        return [
+            case.but(device=device, dtype=dtype) for device in self.devices for dtype in self.dtypes for case in cases
         ]
 
 
@@ -71,6 +77,8 @@ def run_case(case: Case, make: Callable[[Case], Any], expected: Expected, passes
                 start(reader, epoch)
                 while reader.GetMinibatch(*matrices):
                     pass
+            if case.device != "cpu":
+                host_copy(matrices[0].array.T)  # The GPU's work counts too.
             seconds = time.perf_counter() - began
     except ArgumentError as error:
         if model.may_be_refused(case, case.batch_size, epochs):
@@ -99,6 +107,7 @@ def _difference(matrix: Matrix, rows: Any, ids: Ids) -> str:
     if (matrix.GetNumCols(), matrix.GetNumRows()) != wanted.shape or matrix.dtype != wanted.dtype:
         return f"are {matrix.dtype}{matrix.shape}, not {wanted.dtype}{wanted.shape[::-1]}"
     found = matrix.array.T
+    found = found if isinstance(found, np.ndarray) else host_copy(found)
     if np.array_equal(found, wanted):
         return ""
     wrong = ((found != wanted) & ((found == found) | (wanted == wanted))).any(axis=1)

@@ -1,7 +1,7 @@
 """What a loader was seen to serve."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,8 @@ class Pass:
     noise: NDArray[Any] | None = None
     length: int | None = None
     """What `len` said beforehand."""
+    traits: set[str] = field(default_factory=set)
+    """Whether it is on the "gpu", and whether its labels are "one_hot"."""
     misaligned: str = ""
     altered: str = ""
     """Each describes the first such row, if there was one."""

@@ -16,6 +16,7 @@ from reader.testing.trace import Pass, Trace
 from reader.testing.verdicts import Breakdown, CannotTell, Violation
 
 EPOCHS = 3
+_HUGE = 10_000
 _HERE = str(Path(__file__).parent)
 
 
@@ -26,7 +27,7 @@ class Trial(Trace):
         self.subject, self.case = subject, case
         self.per_rank = subject.per_rank
         self.cuts_at_sweeps = "minibatch_mode" in subject.parameters
-        self.epoch_count = EPOCHS if self.has("epochs") else 1
+        self.epoch_count = EPOCHS if self.has("epochs") and case.samples <= _HUGE else 1
         self.notes: list[str] = []
         self._read: list[list[Pass]] | Exception | None = None
 

@@ -24,6 +24,10 @@ class Violation(AssertionError):
         return " ".join([self.what, *ids, *([f"Likely cause: {self.cause}"] if self.cause else [])])
 
 
+class Lesser(Violation):
+    """Shown only if no other case fails in a plainer way."""
+
+
 class Breakdown(Violation):
     """The loader raised, or never ended, so no invariant can hold for this case."""
 
@@ -35,4 +39,5 @@ class CannotTell(Exception):
 def brief(values: Iterable[object]) -> str:
     items = list(values)
     more = f", ... ({len(items)} in all)" if len(items) > _MOST_IDS_SHOWN else ""
-    return f"[{', '.join(map(str, items[:_MOST_IDS_SHOWN]))}{more}]"
+    shown = (brief(item) if isinstance(item, list) else str(item) for item in items[:_MOST_IDS_SHOWN])
+    return f"[{', '.join(shown)}{more}]"

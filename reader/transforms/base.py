@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from reader.dtypes import FLOAT32, FLOAT64, Array, DType, Ids, is_real
 from reader.errors import ArgumentError
 from reader.sources.base import Stream
@@ -20,10 +22,32 @@ class Conversion:
     """A row of means and a row of deviations, in the working type: one value each, or one an element."""
     one_hot: tuple[float, float] | None = None
     """The values for every other class and for the label's."""
+    transposed: int = 0
+    """If not 0, the input is a matrix of this many lines, and is transposed before anything else."""
+
+    @property
+    def computes(self) -> bool:
+        return self.scaling is not None or self.one_hot is not None or self.input.dtype != self.output.dtype
 
     @property
     def is_copy(self) -> bool:
-        return self.scaling is None and self.one_hot is None and self.input == self.output
+        """It may still give the rows another shape."""
+        return not (self.computes or self.transposed)
+
+    @property
+    def values(self) -> Array:
+        """A kernel's constants. Even with none, their type is the one to compute in."""
+        if self.one_hot is not None:
+            return np.array(self.one_hot, FLOAT64)
+        if self.scaling is not None:
+            return self.scaling
+        served = self.output.dtype
+        return np.empty((2, 0), FLOAT32 if served == FLOAT32 else working_dtype(self.input.dtype, served))
+
+    @property
+    def size(self) -> int:
+        """The number of classes, or of means."""
+        return int(self.output.shape[-1] if self.one_hot is not None else self.values.shape[1])
 
 
 @dataclass(frozen=True)

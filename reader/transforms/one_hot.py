@@ -1,7 +1,10 @@
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from reader.arguments import whole_number
+from reader.dtypes import Array
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Stream
 from reader.transforms.base import Context, Conversion, Transform, require_real
@@ -32,3 +35,10 @@ def bad_label(output: Stream, sample: int, label: Any) -> DataError:
         f"Sample {sample} has {output.name!r} = {label}, but OneHot({classes}) takes whole numbers from 0 to "
         f"{classes - 1}. Give OneHot more classes, or mend the label."
     )
+
+
+def bad_rows(conversion: Conversion, labels: Array) -> Array:
+    """Which rows a one-hot conversion would refuse, for a device that cannot ask its kernel without waiting."""
+    values = labels.reshape(len(labels), labels[:1].size).astype(np.float64)
+    bad: Array = ~((values >= 0) & (values < conversion.size) & (values == np.floor(values))).all(axis=1)
+    return bad

@@ -1,6 +1,7 @@
 """From the `transforms` and `dtype` arguments to the steps for each stream."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -9,6 +10,7 @@ from reader.dtypes import FLOAT32, FLOAT64, Array, DType, float_dtype, is_floati
 from reader.errors import ArgumentError
 from reader.sources.base import Source, Stream
 from reader.transforms.base import Context, Conversion, RowStep, Step, Transform, require_real
+from reader.transforms.layout import to_layout
 from reader.transforms.per_sample import PerSample
 
 Plan: TypeAlias = list[Step]
@@ -67,7 +69,31 @@ def _with_dtype(steps: Plan, wanted: DType | None, *, cast_integers: bool) -> Pl
 
 
 def _then(steps: Plan, step: Step) -> Plan:
-    """A conversion can gather by itself, so it takes the place of a plain copy."""
-    last = steps[-1]
-    replaces = isinstance(step, Conversion) and isinstance(last, Conversion) and last.is_copy
-    return [*(steps[:-1] if replaces else steps), step]
+    """Two conversions become one where a kernel can do both."""
+    *before, last = steps
+    if isinstance(last, Conversion) and isinstance(step, Conversion):
+        if last.is_copy:
+            return [*before, replace(step, input=last.input)]
+        if not step.computes and last.one_hot is None and not last.transposed:
+            scaling = last.scaling
+            if step.transposed and scaling is not None and last.size > 1:
+                scaling = scaling.reshape(2, step.transposed, -1).swapaxes(1, 2).reshape(2, -1)
+            return [*before, replace(last, output=step.output, scaling=scaling, transposed=step.transposed)]
+    return [*steps, step]
+
+
+def with_layout(plans: dict[str, Plan], layout: Any) -> dict[str, Plan]:
+    if layout is None:
+        return plans
+    if not isinstance(layout, Mapping):
+        images = [name for name, plan in plans.items() if name == "features" or len(plan[-1].output.shape) == 3]
+        layout = dict.fromkeys([name for name in images if not _is_one_hot(plans[name])] or list(plans)[:1], layout)
+    wanted = {one_of("layout: stream", name, plans): value for name, value in layout.items()}
+    return {
+        name: _then(plan, to_layout(plan[-1].output, wanted[name])) if name in wanted else plan
+        for name, plan in plans.items()
+    }
+
+
+def _is_one_hot(plan: Plan) -> bool:
+    return any(isinstance(step, Conversion) and step.one_hot is not None for step in plan)

@@ -67,6 +67,26 @@ def test_augmented_rows_are_unknown_until_a_key_is_given():
     assert not audit(reader, key="index").unknown
 
 
+def test_random_flips_over_data_with_twins_are_not_blamed():
+    source = sources.arrays(features=ROWS[np.arange(COUNT) % 980], labels=CLASSES[np.arange(COUNT) % 980])
+    flips = {"features": lambda row, generator: row[::-1] if generator.random() < 0.5 else row}
+    assert audit(DataReader(source, 32, transforms=flips)).problems == []
+    assert audit(DataReader(source, 32, transforms=flips, shuffle=False)).problems == ["order", "class_mix"]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda x, y: ([x, x + 1], y),
+        lambda x, y: {"x": x, "more": [y, y]},
+        lambda x, y: (tuple(x), tuple({"y": v} for v in y)),
+    ],
+)
+def test_nested_minibatches(form):
+    result = audit(Passes(lambda epoch: [form(*pair) for pair in loader(keys=lambda _: epoch)]), samples=COUNT)
+    assert result["count"].status == result["repeats"].status == result["epochs"].status == "ok"
+
+
 def test_text_a_one_shot_iterator_and_an_evaluation_loader():
     texts = [{"text": [f"line {i}", f"line {i + 1}"], "label": [0, 1]} for i in range(0, 40, 2)]
     assert audit(texts).problems == ["order"]

@@ -8,13 +8,16 @@ from fixtures.broken import BROKEN
 from reader.testing import INVARIANTS, check
 from reader.testing.invariants import uniformity
 
+# tests/gpu has the specimens for the other.
+ON_THE_HOST = [name for name in INVARIANTS if name != "stream_safety"]
+
 
 def name_of(make):
     return make.__name__
 
 
 def test_every_invariant_has_a_broken_reader():
-    assert set(BROKEN.values()) == set(INVARIANTS)
+    assert set(BROKEN.values()) == set(ON_THE_HOST)
     assert len(BROKEN) >= 30
 
 
@@ -38,7 +41,7 @@ def test_a_sound_loader_passes(make):
 @pytest.mark.parametrize("make", sound.OURS[:2], ids=["iteration", "GetMinibatch"])
 def test_our_reader_passes_with_nothing_skipped(make):
     report = check(make)
-    assert report.passed == list(INVARIANTS), report
+    assert report.passed == ON_THE_HOST, report
 
 
 @pytest.mark.parametrize(("draws", "cells"), [(480, 24), (12 * 3000, 3000)])

@@ -143,6 +143,14 @@ def test_a_fixed_knob_is_respected():
     assert "shuffle=False" in report["uniformity"].reason
 
 
+@pytest.mark.parametrize(
+    "fixed", [{"minibatch_mode": "drop"}, {"window": 7}, {"window": 100}, {"world_size": 2}], ids=str
+)
+def test_fixing_any_knob_raises_no_alarm(fixed):
+    report = check(sound.ours, fixed=fixed, effort="quick", only=["coverage", "reshuffle", "uniformity", "window"])
+    assert (report.ok, "coverage" in report.passed) == (True, True), report
+
+
 def test_users_invariants():
     def even_minibatches(trial):
         assert all(size % 2 == 0 for size in trial.epochs[0][0].sizes)
@@ -175,10 +183,15 @@ def test_the_pytest_decorator(tmp_path):
         "                 expected_failures={'batch_sizes': 'one piece'})\n"
         "def test_loader(features, labels, batch_size):\n"
         "    yield features[:50], labels[:50]\n"
+        "class TestMore:\n"
+        "    @invariant_tests(only=['values'])\n"
+        "    def test_method(self, features):\n"
+        "        yield features\n"
     )
     output = python("-m", "pytest", "-v", "-p", "no:cacheprovider", cwd=tmp_path).stdout
     for name, result in {"coverage": "FAILED", "values": "PASSED", "order": "SKIPPED", "batch_sizes": "XFAIL"}.items():
         assert f"test_loader[{name}] {result}" in output
+    assert "test_method[values] PASSED" in output
     assert "Missing ids: [50]" in output
 
 

@@ -48,6 +48,11 @@ def test_distributed_sampler_serves_12_samples_for_10_rows():
     assert ("12 rows for 10 samples" in finding.what, finding.repeated) == (True, (0, 1))
 
 
+def test_a_stream_forgets_a_state_that_it_has_only_loaded():
+    outcome = check(example("hugging_face.py", "stream"), only=["resume"], case=Case(2, 1))["resume"]
+    assert "restored, and again at once" in outcome.finding.what
+
+
 def test_auditing_real_data_loaders():
     import torch
     from torch.utils.data import DataLoader, DistributedSampler, TensorDataset

@@ -6,9 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-import ml_dtypes
-
-from reader.dtypes import DType
+from reader.dtypes import DType, overflow_threshold
 from reader.errors import DataError
 from reader.sources.tables.columns import Columns
 from reader.sources.tables.dialect import MISSING_NUMBER
@@ -43,10 +41,7 @@ class Vocabulary:
 class Cells:
     def __init__(self, path: Path, layout: Layout, columns: Columns, dtype: DType) -> None:
         self._path, self._layout, self._columns, self._dtype = path, layout, columns, dtype
-        info = ml_dtypes.finfo(dtype)
-        # Anything below halfway to the next power of two still rounds to the largest value.
-        halfway = float(info.max) + 2.0 ** (info.maxexp - info.nmant - 2)
-        self.largest = math.nextafter(halfway, 0)
+        self.largest = math.nextafter(overflow_threshold(dtype), 0)
 
     def place(self, line: int, column: int) -> str:
         return f"{self._path}, line {line}, {self._columns.describe(column)}"

@@ -15,6 +15,7 @@ import numpy as np
 from reader.testing import arrays
 from reader.testing.data import Failure
 from reader.testing.decoding import Batch, parts
+from reader.testing.trace import Pass
 from reader.testing.trial import Trial, release
 from reader.testing.verdicts import Breakdown, CannotTell, Violation
 
@@ -42,7 +43,10 @@ def ownership(trial: Trial) -> None:
         for minibatch, _ in held:
             for part in parts(minibatch, labelled=labelled)[:2]:
                 arrays.overwrite(part)
-        later = trial.observe(session.loader(epoch + 2))
+        # A list is its own minibatches, so only the data behind it can be spared.
+        later = trial.observe(
+            (session.anew() if isinstance(session.built, list | tuple) else session).loader(epoch + 2)
+        )
     if sound and later.altered:
         raise Violation(
             f"After writing to the minibatches of earlier epochs, {later.altered}.",
@@ -60,39 +64,56 @@ def _equal(now: Batch, then: Batch) -> bool:
 def errors(trial: Trial) -> None:
     """A failing read reaches the caller."""
     last = trial.case.samples - 1
-    trials: list[tuple[int, type[Exception]]] = [
-        (0, OSError),
-        (last // 2, ValueError),
-        (last, KeyError),
-        (1, RuntimeError),
-    ]
-    trial.epochs  # noqa: B018  (A loader that raises anyway proves nothing.)
-    outcomes = [(sample, kind, _rows_despite(trial, sample, kind)) for sample, kind in trials]
-    for sample, kind, rows in outcomes:
-        if rows is not None:
-            raise Violation(
-                f"Reading sample {sample} raised {kind.__name__}, but the epoch ended quietly after {rows} rows.",
-                "the error is caught and the sample skipped or replaced, or a worker's death passes for the end.",
-            )
-    # Python's own iterators take this one for the end, so that nearly every loader would fail. It may hang workers.
-    if not trial.case.num_workers and _rows_despite(trial, last, StopIteration) is not None:
+    whole = trial.epochs[0][0]
+    attempts = [(0, OSError), (last // 2, ValueError), (last, KeyError), (1, RuntimeError), (2, IndexError)]
+    for sample, kind in attempts:
+        if seen := _despite(trial, sample, kind):
+            raise _swallowed(f"Reading sample {sample} raised {kind.__name__}", seen)
+    # By then a loader may have cached the sample, or be reading ahead for the epoch after, so only damage counts.
+    seen = _despite(trial, last // 2, OSError, later=True) if trial.has("epochs") else None
+    if seen and (len(seen.ids) < len(whole.ids) or (seen.altered and not whole.altered)):
+        raise _swallowed(f"In the second epoch, reading sample {last // 2} raised OSError", seen)
+    # Python's own iterators take this one for the end, so that nearly every loader would fail. It can hang workers.
+    if _works_alone(trial) and _despite(trial, last, StopIteration):
         trial.note("A StopIteration raised by the data set ends the epoch without an error.")
 
 
-def _rows_despite(trial: Trial, sample: int, kind: type[Exception]) -> int | None:
-    """How many rows an epoch had although a read failed; None if an error came out."""
-    marker = trial.subject.folder / "raised"
-    marker.unlink(missing_ok=True)
+def _swallowed(what: str, seen: Pass) -> Violation:
+    return Violation(
+        f"{what}, but the epoch ended quietly after {len(seen.ids)} rows.",
+        "the error is caught and the sample skipped or replaced, or a worker's death passes for the end.",
+    )
+
+
+def _works_alone(trial: Trial) -> bool:
+    before = threading.enumerate(), multiprocessing.active_children()
+    with trial.driving():
+        minibatches = trial.iterate(trial.session().loader(trial.case.epoch))
+        next(minibatches, None)
+        return set(threading.enumerate()) <= set(before[0]) and set(multiprocessing.active_children()) <= set(before[1])
+
+
+def _despite(trial: Trial, sample: int, kind: type[Exception], *, later: bool = False) -> Pass | None:
+    """The epoch that came although a read failed; None if an error came out."""
+    failure = Failure(sample, kind, trial.subject.folder / "raised", trial.subject.folder / "truce")
+    failure.marker.unlink(missing_ok=True)
     try:
-        rows = len(trial.observe(trial.session(failure=Failure(sample, kind, marker)).loader(trial.case.epoch)).ids)
+        session = trial.session(failure=failure)
+        if later:
+            failure.truce.touch()
+            try:
+                trial.observe(session.loader(trial.case.epoch))
+            finally:
+                failure.truce.unlink()
+        seen = trial.observe(session.loader(trial.case.epoch + later))
     except Breakdown:
         raise
     except Exception as error:
         release(error)
         return None
-    if not marker.exists():
+    if not failure.marker.exists() and not later:
         raise CannotTell("needs a loader that reads every sample from the dataset parameter")
-    return rows
+    return seen
 
 
 def leaks(trial: Trial) -> None:

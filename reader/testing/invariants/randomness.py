@@ -60,11 +60,19 @@ def seeding(trial: Trial) -> None:
                 f"With seed {seed} both times, {name} has other augmentation draws.",
                 "augmentation draws from a generator that the seed does not reach, or that threads share.",
             )
-    if not trial.case.shuffle:
-        if not trial.has("noise"):
-            raise CannotTell("needs a shuffle parameter, or noise, for the seed to act on")
-        return
+    if not trial.case.shuffle and not trial.has("noise"):
+        raise CannotTell("needs a shuffle parameter, or noise, for the seed to act on")
     other_seed = trial.but(seed=seed + 1)
+    draws, other_draws = trial.epochs[0][0].noise, other_seed.epochs[0][0].noise
+    if (
+        draws is not None
+        and other_draws is not None
+        and len(np.unique(draws)) >= 15
+        and np.array_equal(draws, other_draws)
+    ):
+        raise Violation(f"Seeds {seed} and {seed + 1} give the same draws.", "the seed never reaches the augmentation.")
+    if not trial.case.shuffle:
+        return
     for epoch, (ids, other_ids) in enumerate(zip(trial.epoch_ids, other_seed.epoch_ids)):
         if np.array_equal(ids, other_ids) and len(set(ids.tolist())) > 30:
             raise Violation(

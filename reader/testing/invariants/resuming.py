@@ -1,14 +1,16 @@
 """Starting in the middle equals reading up to it."""
 
+import copy
 import pickle
 from typing import Any, NamedTuple
 
 from reader.testing.decoding import decode
 from reader.testing.invariants.randomness import repeats_itself
 from reader.testing.trial import Trial
-from reader.testing.verdicts import CannotTell, Violation, brief
+from reader.testing.verdicts import CannotTell, Lesser, Violation, brief
 
 _MOST_STOPS, _MOST_COSTLY_STOPS = 24, 6
+_KEPT = "and kept in memory while the loader went on"
 
 
 class _Step(NamedTuple):
@@ -17,10 +19,24 @@ class _Step(NamedTuple):
     noise: bytes
 
 
+class _State:
+    """Written out at once, as to a file. `live` is the object that the loader gave."""
+
+    def __init__(self, live: Any) -> None:
+        self.live = live
+        try:
+            self._pickled, self._copy = pickle.dumps(live), None
+        except (pickle.PicklingError, AttributeError, TypeError):
+            self._pickled, self._copy = b"", copy.deepcopy(live)
+
+    def read(self) -> Any:
+        return pickle.loads(self._pickled) if self._pickled else copy.deepcopy(self._copy)
+
+
 class _Stop(NamedTuple):
     """A saved state, `steps` into the whole run. It is `after_loop` if the epoch's iterator had finished."""
 
-    state: bytes
+    state: "_State"
     steps: int
     epoch: int
     after_loop: bool
@@ -46,7 +62,7 @@ def resume(trial: Trial) -> None:
     """Cut at any step and restored in a new object, twice over, the stream is unchanged."""
     case = trial.case
     with trial.driving():
-        for rank in {0, case.world_size - 1}:
+        for rank in range(case.world_size):
             whole, stops = _run(trial, rank, None, [])
             if repeats_itself(trial):
                 plain = [ids for ranks in trial.epochs for ids in ranks[rank].batches]
@@ -60,6 +76,8 @@ def resume(trial: Trial) -> None:
                 later = [again for again in later if again.steps < len(whole)]
                 for again in later[1:2] if costly else later[:2] + later[3:4]:
                     _restore(trial, rank, again._replace(name=f"{stop.name}, restored, and again {again.name}"), whole)
+            for stop in stops[1:2]:
+                _restore(trial, rank, stop._replace(state=_State(stop.state.live), name=f"{stop.name}, {_KEPT}"), whole)
 
 
 def _spread(stops: list[_Stop], most: int) -> list[_Stop]:
@@ -74,8 +92,10 @@ def _run(trial: Trial, rank: int, origin: _Stop | None, whole: list[_Step]) -> t
         epoch, done = origin.epoch + origin.after_loop, origin.steps
     loader = session.loader(epoch)
     if origin:
-        loader.load_state_dict(pickle.loads(origin.state))
-    first = (origin or _Stop(b"", 0, epoch, False, "before the first minibatch"))._replace(state=_saved(loader))
+        loader.load_state_dict(origin.state.read())
+    first = (origin or _Stop(_State(None), 0, epoch, False, "before the first minibatch"))._replace(
+        state=_saved(loader)
+    )
     steps, stops = [], [first._replace(name="at once") if origin else first]
     # Saved on an epoch's last minibatch, a loader may give that epoch's empty rest, or go straight on to the next.
     at_edge = origin is not None and whole[done].epoch > origin.epoch
@@ -97,8 +117,8 @@ def _run(trial: Trial, rank: int, origin: _Stop | None, whole: list[_Step]) -> t
     return steps, stops
 
 
-def _saved(loader: Any) -> bytes:
-    return pickle.dumps(loader.state_dict())
+def _saved(loader: Any) -> _State:
+    return _State(loader.state_dict())
 
 
 def _restore(trial: Trial, rank: int, stop: _Stop, whole: list[_Step]) -> list[_Stop]:
@@ -115,7 +135,9 @@ def _restore(trial: Trial, rank: int, stop: _Stop, whole: list[_Step]) -> list[_
             "the augmentation's generator is not part of the state.",
         )
     flat, due = ([sample for ids in batches for sample in ids] for batches in (ours, theirs))
-    if ", restored, " in stop.name:
+    if _KEPT in stop.name:
+        cause = "state_dict returns an object that the loader goes on changing."
+    elif ", restored, " in stop.name:
         cause = "a restored loader's own state does not count what came before the restore."
     elif sorted(flat) == sorted(due):
         cause = "the shuffle's generator or epoch is not part of the state, or is saved after it has moved on."
@@ -123,7 +145,7 @@ def _restore(trial: Trial, rank: int, stop: _Stop, whole: list[_Step]) -> list[_
         cause = "the state counts samples that were only prefetched or buffered, or the skip outlives its epoch."
     else:
         cause = "the position is saved too early or not restored, or the order is drawn afresh."
-    raise Violation(
+    raise (Lesser if ", restored, " in stop.name else Violation)(
         f"Saved {stop.name}, the restored loader gives {brief(ours)} in epoch {epoch}, not {brief(theirs)}.",
         cause,
         missing=sorted(set(due) - set(flat)),

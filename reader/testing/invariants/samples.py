@@ -48,7 +48,9 @@ def order(trace: Trace) -> None:
                     "it shuffles regardless, starts at the wrong row, or joins its parts out of turn.",
                 )
 
-    model.under_some_convention(trace, in_storage_order)
+    if trace.case.world_size > 1:
+        return _each_share_ascends(trace, 1, "unshuffled", "the ranks' sampler shuffles regardless.")
+    return model.under_some_convention(trace, in_storage_order)
 
 
 def window(trace: Trace) -> None:
@@ -67,7 +69,18 @@ def window(trace: Trace) -> None:
                     "the window is ignored, slides like a shuffle buffer, or does not restart with each sweep.",
                 )
 
-    model.under_some_convention(trace, within_windows)
+    if trace.case.world_size > 1:
+        return _each_share_ascends(trace, size, f"with windows of {size}", "the window is ignored on several ranks.")
+    return model.under_some_convention(trace, within_windows)
+
+
+def _each_share_ascends(trace: Trace, size: int, how: str, cause: str) -> None:
+    """However a sweep is dealt, no rank goes back to an earlier run of `size` rows."""
+    if trace.case.epoch_size or trace.case.mode == "full" or any(len(set(ids)) < len(ids) for ids in trace.epoch_ids):
+        raise CannotTell("needs epochs that are single sweeps, with no repeats")
+    for name, one in trace.passes():
+        if (np.diff(one.ids // size) < 0).any():
+            raise Violation(f"Even {how}, {name} goes back in the data: {brief(one.ids)}.", cause)
 
 
 def epochs_join(trace: Trace) -> None:

@@ -1,6 +1,6 @@
 """Whether the shuffle is unbiased, by Pearson's tests on many independent orders.
 
-A test raises the alarm when Chernoff's bound on its chi-square tail is below 1e-8. There are at most ten in a run,
+A test raises the alarm when Chernoff's bound on its chi-square tail is below 1e-8. There are at most 15 in a run,
 and the bound has a margin of ten or more for small counts, so a fair shuffle fails less than once in a million runs.
 """
 
@@ -24,32 +24,57 @@ _BINS = 10
 # Seeds this far apart stay independent even where a loader adds the epoch to them.
 _EPOCHS_A_SEED = 16
 _FEWEST_TINY_ORDERS, _MOST_TINY_ORDERS, _TINY_SECONDS = 480, 3600, 0.3
-_LARGE_ORDERS = 12
+_LARGE, _LARGE_ORDERS = 100, 12
 
 
 def uniformity(trial: Trial) -> None:
     """Every order that the window allows is equally likely."""
     samples = trial.case.samples
-    size = trial.case.window or samples
+    window = min(trial.case.window or samples, samples)
+    # A short last window is tested on its own.
+    first, size = (samples - samples % window, samples % window) if samples % window else (0, window)
+    if not (1 < size <= 5 or (size >= 100 and size % (_BINS * trial.case.world_size) == 0)):
+        raise CannotTell("needs a window of up to 5 rows, or of a multiple of 10 from 100 up")
     orders, began = [], time.monotonic()
     for ids in _independent_orders(trial):
-        if len(ids) != samples or (np.sort(ids.reshape(-1, size)).ravel() != np.arange(samples)).any():
-            raise CannotTell("needs each sweep to hold every sample once, within its window")
-        orders.append(ids)
+        orders.append(_within_windows(ids, trial, first, size))
         hurried = len(orders) >= _FEWEST_TINY_ORDERS and time.monotonic() - began > _TINY_SECONDS
-        if hurried or len(orders) >= (_MOST_TINY_ORDERS if samples <= 5 else _LARGE_ORDERS):
+        if hurried or len(orders) >= (_MOST_TINY_ORDERS if samples < _LARGE else _LARGE_ORDERS):
             break
-    rows = np.array(orders).reshape(-1, size) % size
-    if size <= 5:
-        _all_orders_occur_evenly(rows)
-    else:
+    rows = np.concatenate(orders)
+    if size > 5:
         # An order that comes twice is for `reshuffle` and `seeding` to judge.
         _no_pattern(np.array(list({row.tobytes(): row for row in rows}.values())))
+    elif len(rows) >= 20 * math.factorial(size):
+        _all_orders_occur_evenly(rows)
+    else:
+        raise CannotTell("needs a smaller window")
+
+
+def _within_windows(ids: Ids, trial: Trial, first: int, size: int) -> Ids:
+    """A row for each window, of offsets in it. Of several ranks, only the order within the first's share counts."""
+    case = trial.case
+    if (
+        case.world_size > 1
+        and case.window is None
+        and len(set(ids.tolist())) * case.world_size == case.samples >= _LARGE
+    ):
+        return np.argsort(np.argsort(ids))[None]
+    if len(ids) == case.samples:
+        rows = ids[first:].reshape(-1, size) - np.arange(first, case.samples, size)[:, None]
+        if (np.sort(rows) == np.arange(size)).all():
+            return rows
+    raise CannotTell("needs each sweep to hold every sample once, within its window")
 
 
 def _independent_orders(trial: Trial) -> Iterator[Ids]:
     """From each way of getting another order that works, so that a dead seed is not blamed on the shuffle."""
-    wide = trial.but(samples=48, window=None)
+    wide = trial.but(
+        samples=48 * trial.case.batch_size * trial.case.world_size
+        if trial.case.mode == "drop"
+        else 48 * trial.case.world_size,
+        window=None,
+    )
 
     def differ(left: Trial, right: Trial) -> bool:
         return not np.array_equal(left.read(1)[0][0].ids, right.read(1)[0][0].ids)
@@ -59,7 +84,7 @@ def _independent_orders(trial: Trial) -> Iterator[Ids]:
     if by_seed:
         seeds = list(range(_EPOCHS_A_SEED, SEEDS, _EPOCHS_A_SEED) if by_epoch else range(1, SEEDS))
         random.Random(trial.case.seed).shuffle(seeds)
-        epochs = (_EPOCHS_A_SEED - 1 if trial.case.samples <= 5 else 3) if by_epoch else 1
+        epochs = (_EPOCHS_A_SEED - 1 if trial.case.samples < _LARGE else 3) if by_epoch else 1
         for seed in seeds:
             yield from (ranks[0].ids for ranks in trial.but(seed=seed).read(epochs))
     elif by_epoch:
@@ -70,7 +95,7 @@ def _independent_orders(trial: Trial) -> Iterator[Ids]:
     elif differ(wide, wide):
         while True:
             yield trial.read(1)[0][0].ids
-    elif (np.diff(wide.read(1)[0][0].ids) == 1).all():
+    elif (np.diff(wide.read(1)[0][0].ids) > 0).all():
         raise Violation("With shuffle on, the samples come in storage order.", "shuffling never takes effect.")
     else:
         raise CannotTell("needs a seed or epoch parameter that changes the order")
@@ -115,9 +140,10 @@ def _no_pattern(rows: Ids) -> None:
         "samples move by some distances too often": ((rows - positions) % size, size),
         "the step from one sample to the next follows a pattern": ((np.diff(rows) % size) - 1, size - 1),
     }
-    for what, (cells, count) in tables.items():
+    # The first two are tables with fixed margins.
+    for index, (what, (cells, count)) in enumerate(tables.items()):
         counts = np.bincount(cells.ravel(), minlength=count)
-        if is_uneven(counts, (_BINS - 1) ** 2 if count == _BINS**2 else count - 1):
+        if is_uneven(counts, (_BINS - 1) ** 2 if index < 2 else count - 1):
             raise Violation(
                 f"In {len(rows)} shuffles of {size} rows, {what}: counts that should be near {counts.mean():.0f} "
                 f"run from {counts.min()} to {counts.max()}.",

@@ -1,0 +1,1 @@
+"""Blocks as CuPy arrays. CuPy is imported only when a GPU is asked for."""

@@ -1,0 +1,54 @@
+"""Whether minibatches on a GPU are safe from the loader's own streams. Reading them back at once would hide a race."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from reader.testing import arrays
+from reader.testing.decoding import decode, parts
+from reader.testing.invariants.randomness import repeats_itself
+from reader.testing.trial import Trial
+from reader.testing.verdicts import Violation
+
+# For each minibatch: far longer than a loader takes to hand out the next, so that it runs well ahead.
+_DELAY_CYCLES = 400_000
+_DELAY = 'extern "C" __global__ void delay() { for (long long end = clock64() + %d; clock64() < end;); }'
+
+
+def stream_safety(trial: Trial) -> None:
+    """A slow consumer that never waits for the GPU, and drops each minibatch at once, sees the right rows."""
+    wanted, labelled = trial.epochs[0][0], trial.subject.labelled
+    with trial.driving():
+        example = parts(next(iter(trial.session().loader(trial.case.epoch))), labelled=labelled)[0]
+        for name, side in (("the default stream", False), ("a stream of its own", True)):
+            with _consumer(example, side=side) as (delay, copy):
+                taken = []
+                for minibatch in trial.iterate(trial.session().loader(trial.case.epoch)):
+                    delay()
+                    kept = parts(minibatch, labelled=labelled)[: 1 + labelled]
+                    taken.append(
+                        tuple(copy(part) if arrays.is_on_gpu(part) else arrays.host_copy(part) for part in kept)
+                    )
+                    del minibatch, kept
+                seen = decode([trial.copy(minibatch) for minibatch in taken], trial.case)
+            same = seen.batches == wanted.batches if repeats_itself(trial) else sorted(seen.ids) == sorted(wanted.ids)
+            if not same or (seen.altered, seen.misaligned) != (wanted.altered, wanted.misaligned):
+                raise Violation(
+                    f"For a slow consumer on {name}, {seen.altered or seen.misaligned or 'other samples come'}.",
+                    "a copy on a side stream is not waited for, or memory is reused while the consumer still reads it.",
+                )
+
+
+@contextmanager
+def _consumer(example: Any, *, side: bool) -> Iterator[tuple[Any, Any]]:
+    """Makes a stream current in the array's framework, and gives its ways to dawdle and to copy on the device."""
+    if arrays.framework(example) == "cupy":
+        cupy = sys.modules["cupy"]
+        kernel = cupy.RawKernel(_DELAY % _DELAY_CYCLES, "delay")
+        with example.device, cupy.cuda.Stream(non_blocking=True) if side else cupy.cuda.get_current_stream():
+            yield lambda: kernel((1,), (1,), ()), lambda array: array.copy()
+    else:
+        cuda = sys.modules["torch"].cuda
+        with cuda.device(example.device), cuda.stream(cuda.Stream() if side else cuda.current_stream()):
+            yield lambda: cuda._sleep(_DELAY_CYCLES), lambda tensor: tensor.clone()
