@@ -10,15 +10,25 @@ from reader.machine import cores
 
 SUITES = ("host", "memory", "checking", "tables", "gpu")
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Exits with 1 if a target is missed.")
-parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default all but gpu")
-chosen = parser.parse_args().suites or SUITES[:-1]
-if unknown := set(chosen) - set(SUITES):
-    parser.error(f"unknown suites: {', '.join(unknown)}")
 
-info = Path("/proc/cpuinfo")
-model = info.exists() and re.search(r"model name\s*: (.*)", info.read_text())
-packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "torch"))
-print(f"{model[1] if model else platform.processor()}, {cores()} cores; Python {platform.python_version()}, {packages}")
-met = [importlib.import_module(f"benchmarks.{suite}").run() for suite in chosen]
-sys.exit(not all(met))
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Exits with 1 if a target is missed.")
+    parser.add_argument(
+        "suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default all but gpu"
+    )
+    chosen = parser.parse_args().suites or SUITES[:-1]
+    if unknown := set(chosen) - set(SUITES):
+        parser.error(f"unknown suites: {', '.join(unknown)}")
+
+    info = Path("/proc/cpuinfo")
+    model = info.exists() and re.search(r"model name\s*: (.*)", info.read_text())
+    packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "torch"))
+    print(
+        f"{model[1] if model else platform.processor()}, {cores()} cores; Python {platform.python_version()}, {packages}"
+    )
+    met = [importlib.import_module(f"benchmarks.{suite}").run() for suite in chosen]
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()

@@ -15,6 +15,7 @@ from reader.sources.tables.cells import Cells, Vocabulary
 from reader.sources.tables.columns import Columns
 from reader.sources.tables.dialect import MISSING_TEXT
 from reader.sources.tables.layout import Layout
+from reader.sources.text import lanes
 from reader.sources.text.chunks import TextFile, as_array, count_lines, lines_before, not_text
 
 NO_CODE = -1
@@ -39,6 +40,7 @@ class _Scratch:
         self.buffer = bytearray()
         self.edges = np.empty(2 * width + _SPARE_EDGES, np.int32)
         self.entries, self.odd = np.empty((0, 3), np.int32), np.empty((0, 2), np.int32)
+        self.words = np.zeros((lanes.SCRATCH_ROWS, width + lanes.LANES), np.uint64)
         self.slots = np.empty(scanner.MERGE_SLOTS, np.int32)
 
     def arrays(self) -> tuple[Array, ...]:
@@ -47,7 +49,7 @@ class _Scratch:
                 np.empty((len(self.buffer), 3), np.int32),
                 np.empty((len(self.buffer), 2), np.int32),
             )
-        return self.edges, self.entries, self.odd, self.slots
+        return self.edges, self.words, self.entries, self.odd, self.slots
 
 
 class _Chunk(NamedTuple):
@@ -76,10 +78,16 @@ class BodyReader:
         self._syntax = scanner.Syntax(
             first, second, third, separator.collapse, ord(point), ord(comment) if comment else -1
         )
-        self._roles, self._places = np.zeros(layout.width, np.uint8), np.zeros(layout.width, np.uint32)
+        self._columns = np.zeros((3, layout.width), np.int32)
+        self._roles, self._places, runs = self._columns
         groups = {scanner.FEATURE: columns.numeric, scanner.RESPONSE: columns.responses, scanner.TEXT: columns.text}
         for role, members in groups.items():
             self._roles[members], self._places[members] = role, range(len(members))
+        follows = (self._roles[1:] == self._roles[:-1]) & (
+            (np.diff(self._places) == 1) | (self._roles[1:] == scanner.SKIPPED)
+        )
+        ends = np.append(np.flatnonzero(~follows) + 1, layout.width)
+        runs[:] = ends.repeat(np.diff(ends, prepend=0)) - np.arange(layout.width)
         self._matrices = [np.empty((0, len(m)), t) for m, t in zip(groups.values(), (dtype, dtype, np.int32))]
         self._pending: deque[_Chunk] = deque()
         self._spare: list[_Scratch] = []
@@ -101,7 +109,7 @@ class BodyReader:
                 text = as_array(scratch.buffer)
                 lines = count_lines(text, stop)
                 out = self._reserve(min(lines, stop // self._layout.width), stop)
-                arguments = text, stop, self._syntax, self._roles, self._places, self._cells.largest, out
+                arguments = text, stop, self._syntax, self._columns, self._cells.largest, out
                 scan = pool.submit(scanner.scan_rows, *arguments, scratch.arrays())
                 self._pending.append(_Chunk(scratch, line, self._reserved, out, scan))
                 self._reserved += len(out[0])

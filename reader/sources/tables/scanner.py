@@ -11,6 +11,7 @@ from numpy import int64, uint64
 from reader.dtypes import Array
 from reader.jit import inline, kernel
 from reader.sources.text.chunks import CR, LF
+from reader.sources.text.lanes import REACH, scan_decimals, scan_short_wholes
 from reader.sources.text.numbers import scan_number
 from reader.sources.text.words import matches, trailing_zeros, word_at
 
@@ -201,15 +202,19 @@ def whole_records(text: Array, stop: int, syntax: Syntax, edges: Array) -> int:
 
 @kernel
 def scan_rows(
-    text: Array, stop: int, syntax: Syntax, roles: Array, places: Array, largest: float, out: Any, scratch: Any
+    text: Array, stop: int, syntax: Syntax, columns: Array, largest: float, out: Any, scratch: Any
 ) -> tuple[int, int, int, int, int]:
-    """Parse whole lines. Column c goes to `places[c]` of the matrix for `roles[c]`.
+    """Parse whole lines. `columns` has three rows: each one's role, its place in that role's matrix, and how
+    many columns in a row, from it on, are also neighbours there.
 
     A text cell gets its entry's number. A numeric cell that needs Python is listed in `odd` as (row, entry).
     Returns the counts of rows, entries and odd cells; then, if a row is malformed, its start and its cells.
     """
     features, responses, codes = out
-    edges, entries, odd, slots = scratch
+    edges, words, entries, odd, slots = scratch
+    roles, places, runs = columns[0], columns[1], columns[2]
+    # So many more times, a run that is not all short whole numbers is still tried as if it were.
+    wholes = 16
     slots[:] = -1
     width, point = len(roles), syntax.point
     row = entry_count = odd_count = at = 0
@@ -228,29 +233,36 @@ def scan_rows(
             continue
         if cells != width and (cells < width or not _are_empty(text, edges, width, cells)):
             return row, entry_count, odd_count, line, cells
-        feature_row = features[row]
-        for column in range(uint64(width)):
-            start, end = edges[uint64(2 * column)], edges[uint64(2 * column + 1)]
-            role, place = roles[column], uint64(places[column])
-            if role == FEATURE:
-                value, reached = scan_number(text, start, end, point)
-                if reached == end and abs(value) <= largest:
-                    feature_row[place] = value
-                    continue
-            elif role == SKIPPED:
+        first = 0
+        while first < width:
+            role, place, count = roles[first], places[first], runs[first]
+            column, first = first, first + count
+            if role == SKIPPED:
                 continue
-            start, end = _content(text, start, end)
-            if role != TEXT:
-                value, reached = scan_number(text, start, end, point)
-                if reached == end and abs(value) <= largest:
-                    (features if role == FEATURE else responses)[row, place] = value
+            run = (features if role == FEATURE else responses)[row, place : place + count]
+            # The lanes check no range, and a chunk's first cells have nothing before them to read.
+            in_lanes = role != TEXT and count >= 3 and largest > 1e38 and edges[2 * column] >= REACH
+            if in_lanes and wholes:
+                if scan_short_wholes(text, edges[2 * column :], run, words):
                     continue
-            entry = _entry(text, start, end, column, entries, entry_count, slots)
-            entry_count += entry == entry_count
-            if role == TEXT:
-                codes[row, place] = entry
-            else:
-                odd[odd_count, 0], odd[odd_count, 1] = row, entry
-                odd_count += 1
+                wholes -= 1
+            if in_lanes and scan_decimals(text, edges[2 * column :], run, point, words):
+                continue
+            for i in range(count):
+                if in_lanes and run[i] == run[i]:
+                    continue
+                start, end = _content(text, edges[2 * (column + i)], edges[2 * (column + i) + 1])
+                if role != TEXT:
+                    value, reached = scan_number(text, start, end, point)
+                    if reached == end and abs(value) <= largest:
+                        run[i] = value
+                        continue
+                entry = _entry(text, start, end, column + i, entries, entry_count, slots)
+                entry_count += entry == entry_count
+                if role == TEXT:
+                    codes[row, place + i] = entry
+                else:
+                    odd[odd_count, 0], odd[odd_count, 1] = row, entry
+                    odd_count += 1
         row += 1
     return row, entry_count, odd_count, -1, 0

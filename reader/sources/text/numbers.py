@@ -17,6 +17,7 @@ from reader.sources.text.words import leading_zeros, trailing_zeros, wide_produc
 _LEAST_EXPONENT, _GREATEST_EXPONENT = -330, 310
 _WHOLE_POWERS = np.array([10**n for n in range(20)], np.uint64)
 _EXACT_POWERS = np.array([float(10**n) for n in range(23)])
+ZEROS = uint64(0x3030303030303030)
 _ZERO, _PLUS, _MINUS, _LOWER_E = b"0+-e"
 
 
@@ -31,14 +32,25 @@ _WIDE_POWERS = np.array([_leading_bits(n) for n in range(_LEAST_EXPONENT, _GREAT
 
 
 @inline
-def _digit_run(text: Array, at: int) -> tuple[Any, int]:
-    """The value and length of the up to eight digits at `at`, with no branch for each."""
-    word = word_at(text, at) ^ uint64(0x3030303030303030)
-    count = trailing_zeros(((word + uint64(0x7676767676767676)) | word) & uint64(0x8080808080808080)) >> 3
-    word = word << uint64(64 - 8 * count) if count else uint64(0)
+def not_digits(word: Any) -> Any:
+    """Of eight bytes less ZEROS: the top bit of the first that is no digit, and perhaps of later ones."""
+    return ((word + uint64(0x7676767676767676)) | word) & uint64(0x8080808080808080)
+
+
+@inline
+def digits_value(word: Any) -> Any:
+    """Eight digits less ZEROS, as one number."""
     word = (word * uint64(10 << 8 | 1)) >> uint64(8) & uint64(0x00FF00FF00FF00FF)
     word = (word * uint64(100 << 16 | 1)) >> uint64(16) & uint64(0x0000FFFF0000FFFF)
-    return (word * uint64(10000 << 32 | 1)) >> uint64(32), count
+    return (word * uint64(10000 << 32 | 1)) >> uint64(32)
+
+
+@inline
+def _digit_run(text: Array, at: int) -> tuple[Any, int]:
+    """The value and length of the up to eight digits at `at`, with no branch for each."""
+    word = word_at(text, at) ^ ZEROS
+    count = trailing_zeros(not_digits(word)) >> 3
+    return digits_value(word << uint64(64 - 8 * count) if count else uint64(0)), count
 
 
 @inline
@@ -78,9 +90,9 @@ def _scale(mantissa: Any, exponent: int, cut: bool) -> Any:
     half = uint64(1) << (spare - uint64(1))
     rest = high & (half + half - uint64(1))
     # The true product is up to 2 above in `low`, and up to 17 above in `high` if digits were cut.
-    near_tie = (rest == half and low == 0) or (rest == half - uint64(1) and low >= uint64(2**64 - 2))
+    near_tie = ((rest == half) & (low == 0)) | ((rest == half - uint64(1)) & (low >= uint64(2**64 - 2)))
     biased = int64(_WIDE_POWERS[row, 2]) - 2048 + 128 + int64(spare) - shift + 1075
-    if near_tie or (cut and half - rest <= uint64(18)) or not 0 < biased < 2046:
+    if near_tie | (cut & (half - rest <= uint64(18))) | (uint64(biased - 1) >= 2045):
         return np.nan
     # The leading bit adds one to the exponent, and so does a carry from rounding.
     return uint64((uint64(biased - 1) << uint64(52)) + (high >> spare) + uint64(rest >= half)).view(float64)
@@ -91,32 +103,34 @@ def scan_number(text: Array, at: int, stop: int, point: int) -> tuple[Any, int]:
     """The number that starts at `at`, and where it ends. `text[stop]` is no digit."""
     first = text[uint64(at)]
     at += (first == _MINUS) | (first == _PLUS)
+    # As a bit, since a branch on random signs is mispredicted half of the time.
+    sign = uint64(first == _MINUS) << uint64(63)
     mantissa, digits = _digit_run(text, at)
     at += digits
-    sign = -1.0 if first == _MINUS else 1.0
-    if at == stop and digits:
-        return sign * float64(int64(mantissa)), at
     exponent = 0
     if digits == 8:
         mantissa, at, exponent = _append_digits(text, at, mantissa)
     cut = exponent > 0
-    if text[uint64(at)] == point and at < stop:
+    if (text[uint64(at)] == point) & (at < stop):
         mantissa, end, dropped = _append_digits(text, at + 1, mantissa)
         digits += end - at - 1
         exponent -= end - at - 1 - dropped
-        at, cut = end, cut or dropped > 0
+        at, cut = end, cut | (dropped > 0)
     if at < stop and text[uint64(at)] | 0x20 == _LOWER_E:
         first = text[uint64(at + 1)]
         at += 1 + ((first == _MINUS) | (first == _PLUS))
         power, count = _digit_run(text, at)
         at += count
-        exponent += -int(int64(power)) if first == _MINUS else int(int64(power))
+        exponent += int(int64(power)) * (1 - 2 * (first == _MINUS))
         digits *= count
     if not digits:
         return np.nan, at
-    if mantissa <= uint64(2**53) and -22 <= exponent <= 0:
-        return sign * (float64(int64(mantissa)) / _EXACT_POWERS[uint64(-exponent)]), at
-    return sign * _scale(mantissa, exponent, cut), at
+    # Both operands are exact, so one division rounds rightly. Counting digits keeps the branch predictable.
+    if (digits <= 15) & (uint64(-exponent) <= 22):
+        value = float64(int64(mantissa)) / _EXACT_POWERS[uint64(-exponent)]
+    else:
+        value = _scale(mantissa, exponent, cut)
+    return uint64(float64(value).view(uint64) | sign).view(float64), at
 
 
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE | re.ASCII)
