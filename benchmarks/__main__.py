@@ -22,10 +22,9 @@ def main():
 
     info = Path("/proc/cpuinfo")
     model = info.exists() and re.search(r"model name\s*: (.*)", info.read_text())
+    processor = model[1] if model else platform.processor()
     packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "torch"))
-    print(
-        f"{model[1] if model else platform.processor()}, {cores()} cores; Python {platform.python_version()}, {packages}"
-    )
+    print(f"{processor}, {cores()} cores; Python {platform.python_version()}, {packages}")
     met = [importlib.import_module(f"benchmarks.{suite}").run() for suite in chosen]
     sys.exit(not all(met))
 

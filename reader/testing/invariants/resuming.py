@@ -99,7 +99,7 @@ def _run(trial: Trial, rank: int, origin: _Stop | None, whole: list[_Step]) -> t
     steps, stops = [], [first._replace(name="at once") if origin else first]
     # Saved on an epoch's last minibatch, a loader may give that epoch's empty rest, or go straight on to the next.
     at_edge = origin is not None and whole[done].epoch > origin.epoch
-    may_be_empty = at_edge and origin is not None and (not origin.after_loop or "epoch" in trial.subject.parameters)
+    may_be_empty = at_edge and origin is not None and not origin.after_loop
     epoch = whole[done].epoch if at_edge else epoch
     while epoch < end:
         count = 0
@@ -110,7 +110,10 @@ def _run(trial: Trial, rank: int, origin: _Stop | None, whole: list[_Step]) -> t
                 _Stop(_saved(loader), done + len(steps), epoch, False, f"after {count} minibatch(es) of epoch {epoch}")
             )
         if count or not may_be_empty:
-            stops.append(_Stop(_saved(loader), done + len(steps), epoch, True, f"after the loop over epoch {epoch}"))
+            # With an epoch parameter, the next epoch is a new object that owes this one nothing.
+            if "epoch" not in trial.subject.parameters:
+                name = f"after the loop over epoch {epoch}"
+                stops.append(_Stop(_saved(loader), done + len(steps), epoch, True, name))
             epoch += 1
         may_be_empty = False
         loader = session.loader(epoch) if epoch < end else None
