@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from reader import sources
     from reader.data_reader import REQUEST_DATA_SIZE, DataReader
     from reader.minibatch import Matrix, Minibatch
-    from reader.transforms import Normalize, OneHot, PerSample
+    from reader.transforms import Normalize, OneHot, PerSample, Reshape, Standardize
 
 # Loaded on first use, so that `reader.testing` and `--help` do not wait for Numba.
 _HOMES = {
@@ -30,6 +30,8 @@ _HOMES = {
     "Normalize": "transforms",
     "OneHot": "transforms",
     "PerSample": "transforms",
+    "Reshape": "transforms",
+    "Standardize": "transforms",
 }
 
 __all__ = [
@@ -48,6 +50,8 @@ __all__ = [
     "OneHot",
     "PerSample",
     "ReaderError",
+    "Reshape",
+    "Standardize",
     "StateError",
     "sources",
 ]

@@ -28,6 +28,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, _cached(numba.njit, function))
 
 
+def summing(function: Function) -> Function:
+    """A helper whose sums may be added in any order, which lets them vectorise."""
+    return cast(Function, numba.njit(fastmath={"reassoc"}, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
 def c_function(function: Callable[..., Any], signature: Any) -> Any:
     """Compile now, to be called by address."""
     return _cached(partial(numba.cfunc, signature), function)

@@ -150,6 +150,7 @@ SOUND = idx_bytes(np.zeros((4, 3), np.uint8))
         (gzip.compress(SOUND)[:-9], "cut short"),
         (gzip.compress(SOUND[:4] + b"\xff" * 8), "claims"),
     ],
+    ids=range(7),
 )
 def test_idx_refuses(write, content, message):
     with pytest.raises(DataError, match=f"data.txt.*{message}"):

@@ -62,7 +62,7 @@ WAYS = {
     "CRLF": saved(end="\r\n"),
     "CR": saved(end="\r"),
     "no last newline": saved().rstrip(),
-    "gzip": gzip.compress(saved().encode()),
+    "gzip": gzip.compress(saved().encode(), mtime=0),
     "exponents": respelt("51E-1", "-.3e+1", "+1200."),
     "very long digits": respelt("5.1" + "0" * 500, "-" + "0" * 40 + "3", "1199." + "9" * 40),
 }
@@ -263,3 +263,13 @@ def test_options_that_settle_a_doubt(write):
     assert everything(pixels)["labels"].tolist() == [[0, 70], [1, 151]]
     with pytest.raises(DataError, match="line 1: the header has 2"):
         sources.table(write("a,b\n" + GOOD), label=0, header=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [("1 2\n" * 50 + "1" * (33 << 20), "32 MiB"), ("1" * (33 << 20), "32 MiB"), ("1," * 10**6 + "1\n", "1000000")],
+    ids=["a late line", "the first line", "columns"],
+)
+def test_limits(write, text, limit):
+    with pytest.raises(DataError, match=f"limit.* {limit}"):
+        sources.table(write(text), label=0)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reader import ArgumentError, DataError, DataReader, Normalize, OneHot, sources
+from reader import ArgumentError, DataError, DataReader, Normalize, OneHot, Reshape, Standardize, sources
 
 
 def served(streams, **options):
@@ -125,3 +125,27 @@ def test_layouts(shape, normalized):
 def test_a_layout_needs_images():
     with pytest.raises(ArgumentError, match="needs images"):
         served(STREAMS, layout="NHWC")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_standardize(dtype):
+    rows = np.random.default_rng(0).normal(1e6, 3, (4, 5, 21))
+    rows[1] = 0.1
+    found = served({"features": rows}, transforms={"features": Standardize()}, dtype=dtype)["features"]
+    assert not found[1].any()
+    wanted = (rows[0] - rows[0].mean()) / rows[0].std()
+    assert found[0] == pytest.approx(wanted, abs=2e-3 if dtype == "float16" else 1e-9)
+
+
+def test_reshape_anywhere_in_a_chain():
+    rows = np.arange(24, dtype=np.uint8).reshape(2, 12)
+    chains = {
+        "features": [Reshape(3, -1, 2), Normalize([0, 4, 8], 1), Reshape((6, 2))],
+        "labels": [OneHot(4), Reshape(2, 2)],
+    }
+    found = served({"features": rows, "labels": [3, 0]}, transforms=chains)
+    assert found["features"][0].tolist() == [[0, 1], [2, 3]] * 3
+    assert found["labels"].tolist() == [[[0, 0], [0, 1]], [[1, 0], [0, 0]]]
+    assert served({"features": rows}, transforms={"features": Reshape(4, 3)})["features"].shape == (2, 4, 3)
+    with pytest.raises(ArgumentError, match=r"Reshape\(5, -1\) does not fit the 12"):
+        served({"features": rows}, transforms={"features": Reshape(5, -1)})

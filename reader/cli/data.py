@@ -1,45 +1,93 @@
-"""From the command line's FILE and options to a source."""
+"""From the command line's FILE and options to the call that opens it."""
 
-import re
+import inspect
+import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reader import sources
+from reader.arguments import one_of
+from reader.cli.guessing import table_options
 from reader.errors import ArgumentError
-from reader.sources.classes import NumberedClasses
-from reader.sources.files import open_bytes
-from reader.sources.idx_files import is_idx
-from reader.sources.memory import Arrays
+from reader.sources.binary import with_classes
+from reader.sources.formats import format_of
+from reader.sources.numpy_files import read_archive
+
+
+class Opening(NamedTuple):
+    function: str
+    path: str | list[str]
+    options: dict[str, Any]
+
+    def source(self) -> sources.Source:
+        source: sources.Source = getattr(sources, self.function)(self.path, **self.options)
+        return source
+
+    def __str__(self) -> str:
+        options = "".join(f", {name}={value!r}" for name, value in self.options.items())
+        return f"sources.{self.function}({self.path!r}{options})"
 
 
 def generated() -> sources.Source:
     """The size of MNIST's test set."""
     random = np.random.default_rng(0)
-    streams = {"features": random.integers(0, 256, (10_000, 784), np.uint8), "labels": random.integers(0, 10, 10_000)}
-    return Arrays(streams, NumberedClasses(10))
+    return with_classes(
+        {"features": random.integers(0, 256, (10_000, 784), np.uint8), "labels": random.integers(0, 10, 10_000)}
+    )
 
 
-def open_file(path: Path, label: str | None, labels: Path | None, **table_options: Any) -> sources.Source:
+def opening(path: Path, given: dict[str, Any]) -> Opening:
     if path.is_dir():
-        found = sorted(file for file in path.iterdir() if "images" in file.name and "idx" in file.name)
+        if batches := sorted(map(str, [*path.glob("data_batch_*.bin"), *path.glob("train.bin")])):
+            return Opening("cifar", batches, _accepted("cifar", given))
+        found = sorted(path.glob("*images*idx*"))
         if len(found) != 1:
-            raise ArgumentError(f"{path} is a folder with {len(found)} IDX image files. Name a file.")
+            raise ArgumentError(
+                f"{path} is a folder with no CIFAR batches and {len(found)} IDX image files. Name a file."
+            )
         path = found[0]
-    with open_bytes(path) as file:
-        binary = is_idx(file.read(4))
-    if binary:
-        return sources.idx(path, labels or (None if label == "none" else _labels_beside(path)))
-    if labels:
-        raise ArgumentError(f"--labels goes with IDX images, but {path} is a table. Use --label COLUMN.")
-    return sources.table(path, label=None if label == "none" else column(label or "0"), **table_options)
+    function = _function(path, given)
+    if function in ("idx", "npy"):
+        unlabelled = "label" in given and given["label"] is None
+        given = {name: value for name, value in given.items() if not (unlabelled and name == "label")}
+        given = given if unlabelled else {**_labels_beside(path), **given}
+    options = _accepted(function, given)
+    if function in ("table", "parquet"):
+        options = table_options(path, function, options)
+    if function == "npz" and not options:
+        options = _archive_streams(path)
+    return Opening(function, str(path), options)
 
 
-def column(text: str) -> int | str:
-    return int(text) if re.fullmatch("-?[0-9]{1,18}", text) else {"first": 0, "last": -1}.get(text, text)
+def _function(path: Path, given: dict[str, Any]) -> str:
+    if "shape" in given:
+        return "raw"
+    found = format_of(path)
+    if ".bin" in path.suffixes and (found is None or any(path.stat().st_size % size == 0 for size in (3073, 3074))):
+        return "cifar"
+    # `table` explains what to do with any other.
+    return found if found in ("idx", "npy", "npz", "parquet") else "table"
 
 
-def _labels_beside(images: Path) -> Path | None:
-    labels = images.with_name(images.name.replace("images", "labels").replace("idx3", "idx1"))
-    return labels if labels != images and labels.exists() else None
+def _accepted(function: str, given: dict[str, Any]) -> dict[str, Any]:
+    parameters = list(inspect.signature(getattr(sources, function)).parameters)[1:]
+    for name in () if function == "npz" else given:
+        one_of(f"the option of sources.{function}", name, parameters)
+    if function == "raw" and "dtype" not in given:
+        raise ArgumentError("Raw data needs -o dtype=TYPE beside -o shape=SIZES.")
+    return given
+
+
+def _labels_beside(path: Path) -> dict[str, str]:
+    name = path.name.replace("idx3", "idx1").replace("images", "labels").replace("features", "labels")
+    return {"labels": str(path.with_name(name))} if name != path.name and path.with_name(name).exists() else {}
+
+
+def _archive_streams(path: Path) -> dict[str, str]:
+    """The largest array as features, and the smallest other of its length as labels."""
+    arrays = read_archive(path, [])
+    by_size = sorted(arrays, key=lambda key: math.prod(arrays[key].shape))
+    alike = [key for key in by_size if len(arrays[key]) == len(arrays[by_size[-1]])]
+    return dict(zip(("features", "labels"), alike[-1:] + alike[:-1]))

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from reader.cli import options
 from reader.cli.terminal import plain_errors
 from reader.errors import ArgumentError
 
@@ -14,14 +15,12 @@ from reader.errors import ArgumentError
 def sweep(
     file: Annotated[
         Path | None,
-        Argument(metavar="[FILE]", help="A text table, or IDX images. Without it, 10,000 x 784 generated samples."),
+        Argument(metavar="[FILE]", help="Any that inspect takes. Without it, 10,000 x 784 generated samples."),
     ] = None,
-    label: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="A table's label: an index, a name, first (the default), last or none."),
-    ] = None,
-    label_type: Annotated[str, Option(help="category or regression.")] = "category",
-    labels: Annotated[Path | None, Option(help="IDX labels, if they are not beside the images.")] = None,
+    label: options.Label = None,
+    label_type: options.LabelType = None,
+    labels: options.Labels = None,
+    option: options.Further = None,
     config: Annotated[str | None, Option(metavar="TEXT", help="CNTK config text that says how to read FILE.")] = None,
     start_epoch: Annotated[str, Option(metavar="LIST", help="Epochs to start at.")] = "0,1",
     epoch_size: Annotated[str, Option(metavar="LIST", help="Samples in an epoch.")] = "100,1000,1024,10000,all",
@@ -53,7 +52,7 @@ def sweep(
         sizes = _axis("--minibatch-size", minibatch_size, {})
         orders = _axis("--randomize", randomize, {"none": "none", "0": "none", "auto": "auto"})
         modes = mode and _axis("--mode", mode, {name: name for name in ("partial", "full", "drop")}, least=None)
-        arguments = sweep_run.reader_arguments(file, label, label_type, labels, config)
+        arguments = sweep_run.reader_arguments(file, options.collect(label, label_type, labels, option), config)
         modes = modes or [arguments.get("minibatch_mode", "partial")]
         devices = (device or arguments["device"]).replace(" ", "").split(",")
         dtypes = _axis("--dtype", dtype or arguments["dtype"], dict(zip(FLOATS, FLOATS)), least=None)

@@ -23,17 +23,13 @@ _MOST_FAILURES_SHOWN = 5
 _MOST_ONE_HOT_CLASSES = 10_000
 
 
-def reader_arguments(
-    file: Path | None, label: str | None, label_type: str, labels: Path | None, config: str | None
-) -> dict[str, Any]:
+def reader_arguments(file: Path | None, given: dict[str, Any], config: str | None) -> dict[str, Any]:
     """As CNTK would serve the data: floats, with one-hot labels."""
+    if given and (config is not None or file is None):
+        raise ArgumentError("--label, --labels and --option describe a FILE, and cannot go with --config.")
     if config is not None:
-        if label or labels or label_type != "category":
-            raise ArgumentError("--config says where the labels are, so it cannot go with the --label options.")
         return cntk.reader_arguments(cntk.parse_text(config), file, None, {})
-    if file is None and (label or labels):
-        raise ArgumentError("--label and --labels describe a FILE, but none was given.")
-    source = data.open_file(file, label, labels, label_type=label_type) if file else data.generated()
+    source = data.opening(file, given).source() if file else data.generated()
     classes = len(source.classes or ())
     transforms = {"labels": OneHot(classes)} if 0 < classes <= _MOST_ONE_HOT_CLASSES else {}
     return {"source": source, "transforms": transforms, "dtype": "float32", "device": "auto"}

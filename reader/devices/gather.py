@@ -32,6 +32,7 @@ class Gather:
         function: Callable[..., int]
         if conversion.computes:
             function = host_kernels.convert_rows if conversion.one_hot is None else host_kernels.one_hot_rows
+            function = host_kernels.standardize_rows if conversion.standardizes else function
             self._values, size = conversion.values, conversion.size
         else:
             # These move plain words, so a few compiled kernels serve every type.

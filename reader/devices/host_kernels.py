@@ -18,7 +18,7 @@ from numba.extending import intrinsic, overload
 from numpy import float32, float64, uint16, uint32
 
 from reader.dtypes import DType
-from reader.jit import c_function, inline
+from reader.jit import c_function, inline, summing
 
 # Numba has no 16-bit floats. They travel as integer types of their own, which pick the conversion.
 _HALF = types.Integer("float16_bits", 16, False)
@@ -194,6 +194,37 @@ def convert_rows(
         else:
             for j in range(width):
                 out[at + j] = _narrow((_widen(source[start + j], values) - values[j]) / values[size + j], out)
+    return -1
+
+
+@inline
+def _deviation(value: Any, origin: Any, like: Any) -> Any:
+    return _widen(value, like) - origin
+
+
+@summing
+def _sums(source: Any, start: int, width: int, origin: Any, like: Any) -> tuple[Any, Any]:
+    total = squares = 0.0
+    for j in range(width):
+        deviation = _deviation(source[start + j], origin, like)
+        total += deviation
+        squares += deviation * deviation
+    return total, squares
+
+
+def standardize_rows(
+    source: Any, stride: int, rows: Any, out: Any, slots: Any, count: int, width: int, values: Any, _size: int
+) -> int:
+    for i in range(count):
+        _prefetch_ahead(source, stride, rows, i, count, width)
+        start, at = rows[i] * stride, slots[i] * width
+        # Measured from a value of its own, a constant row has exactly that mean.
+        first = _widen(source[start], values)
+        mean = first + _sums(source, start, width, first, values)[0] / width
+        std = np.sqrt(_sums(source, start, width, mean, values)[1] / width)
+        scale = 0.0 if std == 0 else 1 / std
+        for j in range(width):
+            out[at + j] = _narrow(_deviation(source[start + j], mean, values) * scale, out)
     return -1
 
 

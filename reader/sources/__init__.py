@@ -1,11 +1,33 @@
 """Where samples come from."""
 
 from reader.sources.base import Source, Stream
+from reader.sources.cifar_files import cifar
 from reader.sources.foreign import dataset
 from reader.sources.idx_files import idx
 from reader.sources.memory import arrays
+from reader.sources.numpy_files import npy, npz
+from reader.sources.raw_files import raw
 from reader.sources.statistics import mean_std
-from reader.sources.tables import table
+from reader.sources.tables import parquet, table
 from reader.sources.views import concat, fold, split
 
-__all__ = ["Source", "Stream", "arrays", "concat", "dataset", "fold", "idx", "mean_std", "split", "table"]
+arrow = parquet
+
+__all__ = [
+    "Source",
+    "Stream",
+    "arrays",
+    "arrow",
+    "cifar",
+    "concat",
+    "dataset",
+    "fold",
+    "idx",
+    "mean_std",
+    "npy",
+    "npz",
+    "parquet",
+    "raw",
+    "split",
+    "table",
+]

@@ -39,6 +39,8 @@ class Source(ABC):
     """The name of each label id."""
     categories: Mapping[int | str, Sequence[str]] = MappingProxyType({})
     """For each table column that was made one-hot, by name or index, what its positions stand for."""
+    feature_names: Sequence[str] = ()
+    """Of a table, what each of the features is."""
     stored: tuple[Mapping[str, Array], ...] = ()
     """The arrays that live as long as the source, and that `locate` points into."""
     foreign: tuple[object, ...] = ()

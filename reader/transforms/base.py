@@ -1,5 +1,6 @@
 """The steps that a device carries out on a stream."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,10 +25,17 @@ class Conversion:
     """The values for every other class and for the label's."""
     transposed: int = 0
     """If not 0, the input is a matrix of this many lines, and is transposed before anything else."""
+    standardizes: bool = False
+    """Whether each row is scaled by its own mean and deviation. Only the host does that."""
 
     @property
     def computes(self) -> bool:
-        return self.scaling is not None or self.one_hot is not None or self.input.dtype != self.output.dtype
+        return (
+            self.standardizes
+            or self.scaling is not None
+            or self.one_hot is not None
+            or self.input.dtype != self.output.dtype
+        )
 
     @property
     def is_copy(self) -> bool:
@@ -41,13 +49,17 @@ class Conversion:
             return np.array(self.one_hot, FLOAT64)
         if self.scaling is not None:
             return self.scaling
-        served = self.output.dtype
+        served = FLOAT64 if self.standardizes else self.output.dtype
         return np.empty((2, 0), FLOAT32 if served == FLOAT32 else working_dtype(self.input.dtype, served))
 
     @property
     def size(self) -> int:
         """The number of classes, or of means."""
-        return int(self.output.shape[-1] if self.one_hot is not None else self.values.shape[1])
+        return (
+            math.prod(self.output.shape) // max(math.prod(self.input.shape), 1)
+            if self.one_hot
+            else int(self.values.shape[1])
+        )
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from fixtures import sound
-from reader import DataError, DataReader, Matrix, Normalize, OneHot, sources
+from reader import DataError, DataReader, Matrix, Normalize, OneHot, Reshape, Standardize, sources
 from reader.cli import app
 from reader.testing import check
 from tests.gpu import variants
@@ -140,3 +140,8 @@ def test_the_sweep(cupy, fixtures):
         "cuda:0",
         "float64",
     )
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_standardize_and_reshape(cupy, mode):
+    compare(mode, source=counting(9, 6), minibatch_size=4, transforms={"features": [Standardize(), Reshape(2, 3)]})

@@ -149,7 +149,7 @@ def _is_numeric(plan: Plan) -> bool:
 def _split(plan: Plan) -> tuple[Plan, Conversion]:
     """What the host does, ending in a conversion that can write to pinned memory; and what the GPU does."""
     *staging, last = plan
-    if not isinstance(last, Conversion):
+    if not isinstance(last, Conversion) or last.standardizes:
         staging, last = plan, Conversion(last.output, last.output)
     if not staging or not isinstance(staging[-1], Conversion):
         staging = [*staging, Conversion(last.input, last.input)]

@@ -10,6 +10,7 @@ import numpy as np
 
 from reader.dtypes import FLOAT64, Array, DType
 from reader.machine import cores
+from reader.progress import showing_progress
 from reader.sources.tables import scanner
 from reader.sources.tables.cells import Cells, Vocabulary
 from reader.sources.tables.columns import Columns
@@ -98,8 +99,9 @@ class BodyReader:
         """Missing features become `fill`, or with None their rows are dropped."""
         self._fill = fill
         threads, line = min(cores(), _MOST_THREADS), self._layout.first_line
-        with ThreadPoolExecutor(threads, "reader-table") as pool:
+        with ThreadPoolExecutor(threads, "reader-table") as pool, showing_progress(self._file.path) as show:
             while True:
+                show(self._file.share_read())
                 if len(self._pending) > threads + 1:
                     self._settle(self._pending.popleft())
                 scratch = self._spare.pop() if self._spare else _Scratch(self._layout.width)

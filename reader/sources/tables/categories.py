@@ -35,13 +35,27 @@ class Encoder:
             self.categories[key] = list(map(str, names))
             self._numberings[column] = look_up(vocabulary, self.categories[key], number, "the categories given")
 
+    def feature_names(self) -> list[str]:
+        names = []
+        for column in self._columns.features:
+            name, width = self._columns.name(column) or str(column), self._columns.widths.get(column, 1)
+            if column in self._numberings:
+                names += [f"{name}={category}" for category in self._numberings[column].classes]
+            else:
+                names += [name] if width == 1 else [f"{name}[{index}]" for index in range(width)]
+        return names
+
     def features(self, body: Body, fill: float | None) -> Array:
         if not self._numberings:
             return body.features
-        widths = [len(self._numberings[c].classes) if c in self._numberings else 1 for c in self._columns.features]
+        widths = [
+            len(self._numberings[c].classes) if c in self._numberings else self._columns.widths.get(c, 1)
+            for c in self._columns.features
+        ]
         starts = dict(zip(self._columns.features, itertools.accumulate(widths, initial=0)))
         out = np.zeros((len(body.features), sum(widths)), body.features.dtype)
-        out[:, [starts[column] for column in self._columns.numeric]] = body.features
+        numeric = [starts[c] + i for c in self._columns.numeric for i in range(self._columns.widths.get(c, 1))]
+        out[:, numeric] = body.features
         for (column, (names, ids)), codes in zip(self._numberings.items(), body.codes.T[-len(self._numberings) :]):
             block, present = out[:, starts[column] : starts[column] + len(names)], codes != NO_CODE
             block[present, ids[codes[present]]] = 1

@@ -1,13 +1,34 @@
 """Which of a table's columns go where."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from reader.arguments import suggest, whole_number
 from reader.errors import ArgumentError
-from reader.sources.tables.layout import Layout
+
+
+class Heading(NamedTuple):
+    """A file's columns. `remark` tells how they were found, for when there are fewer than the user thinks."""
+
+    width: int
+    names: list[str] | None
+    numeric: list[bool]
+    """For each, whether its first cells are mostly numbers."""
+    free_text: frozenset[int]
+    """The other columns whose first cells hardly repeat, and so are no categories."""
+    remark: str = ""
+
+    @property
+    def row_numbers(self) -> set[int]:
+        """Where pandas and R put them. In sorted data they would give the label away."""
+        names = enumerate(self.names or ())
+        return {column for column, name in names if name.startswith("__index_level_") or not (name or column)}
+
+
+def hardly_repeats(cells: Sequence[object]) -> bool:
+    return len(set(cells)) > max(10, len(cells) // 2)
 
 
 class Selection(NamedTuple):
@@ -25,15 +46,14 @@ class Selection(NamedTuple):
 
 
 class Columns:
-    def __init__(self, place: object, layout: Layout, selection: Selection) -> None:
-        self._place, self._layout = place, layout
+    def __init__(self, place: object, heading: Heading, selection: Selection) -> None:
+        self._place, self._heading = place, heading
         self.labels = self._indices("label", selection.label)
         self.categorical = self._indices("categorical", selection.categorical)
         labels, categorical = set(self.labels), set(self.categorical)
         if selection.features is None:
-            # pandas and R write row numbers under no name. In sorted data they would give the label away.
-            first = 1 if layout.names and not layout.names[0] and 0 not in categorical else 0
-            self.features = [column for column in range(first, layout.width) if column not in labels]
+            left_out = labels | (heading.row_numbers - categorical)
+            self.features = [column for column in range(heading.width) if column not in left_out]
         else:
             self.features = self._indices("features", selection.features)
         if both := labels.intersection(self.features):
@@ -42,15 +62,16 @@ class Columns:
             raise ArgumentError(f"{place}: {self.describe(min(strays))} is categorical, but is no feature.")
         if not self.features:
             raise ArgumentError(
-                f"{place}: no column is left for the features. The rows have {layout.width} cell(s) when "
-                f"split at {layout.dialect.separator}; pass delimiter= if that is wrong."
+                f"{place}: of {heading.width} column(s), none is left for the features. {heading.remark}"
             )
         self.numeric = [column for column in self.features if column not in categorical]
         self.responses = [] if selection.label_is_text else self.labels
         self.text = (self.labels if selection.label_is_text else []) + self.categorical
+        self.widths: dict[int, int] = {}
+        """For a column whose cells are lists, their length."""
 
     def name(self, column: int) -> str | None:
-        names = self._layout.names or ()
+        names = self._heading.names or ()
         return names[column] or None if column < len(names) else None
 
     def describe(self, column: int) -> str:
@@ -60,20 +81,20 @@ class Columns:
     def _indices(self, argument: str, chosen: Any) -> list[int]:
         if isinstance(chosen, slice) and any(isinstance(end, str) for end in (chosen.start, chosen.stop, chosen.step)):
             raise ArgumentError(f"{argument}={chosen!r}: a slice takes indices. List the names instead.")
-        items = range(self._layout.width)[chosen] if isinstance(chosen, slice) else _listed(chosen)
+        items = range(self._heading.width)[chosen] if isinstance(chosen, slice) else _listed(chosen)
         indices = [self._index(argument, item) for item in items]
         if len(set(indices)) < len(indices):
             raise ArgumentError(f"{argument}={chosen!r} names a column twice.")
         return indices
 
     def _index(self, argument: str, item: Any) -> int:
-        width, names = self._layout.width, self._layout.names
+        width, names = self._heading.width, self._heading.names
         if not isinstance(item, str):
             index = whole_number(argument, item, -(2**63))
             if not -width <= index < width:
                 raise ArgumentError(
-                    f"{self._place}: {argument}={index} is out of range. The rows have {width} cell(s) when "
-                    f"split at {self._layout.dialect.separator}, so indices run from 0 to {width - 1}."
+                    f"{self._place}: {argument}={index} is out of range: indices run from 0 to {width - 1}. "
+                    + self._heading.remark
                 )
             return index % width
         if names is None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from reader.errors import DataError
-from reader.sources.tables.dialect import Dialect, Separator, choose_dialect, usual_width
+from reader.sources.tables.columns import Heading, hardly_repeats
+from reader.sources.tables.dialect import USUAL_SEPARATORS, Dialect, Separator, choose_dialect, usual_width
 from reader.sources.tables.header import Top
 from reader.sources.text.chunks import LONGEST_LINE, TextFile, not_text
 
@@ -18,14 +19,14 @@ _FEWEST_LINES, _MOST_LINES, _SAMPLE_BYTES, _MOST_SAMPLE_BYTES = 12, 400, 1 << 14
 class Hints:
     """What the user said of the file's form. None means to work it out."""
 
-    separators: tuple[Separator, ...]
-    decimal: str | None
-    thousands: str | None
-    comment: str | None
-    header: bool | None
-    skip_lines: int
-    encoding: str
-    names: frozenset[str]
+    separators: tuple[Separator, ...] = USUAL_SEPARATORS
+    decimal: str | None = None
+    thousands: str | None = None
+    comment: str | None = "#"
+    header: bool | None = None
+    skip_lines: int = 0
+    encoding: str = "utf-8"
+    names: frozenset[str] = frozenset()
     """Those that columns were chosen by."""
     keep_last_column: bool = False
 
@@ -38,8 +39,14 @@ class Layout(NamedTuple):
     """For each column, whether its first cells are mostly numbers."""
     first_line: int
     """Of the data, counted from 1."""
+    free_text: frozenset[int]
     trimmed: bool
     """Whether a last column was left out for being empty in the first lines."""
+
+    @property
+    def heading(self) -> Heading:
+        remark = f"Rows were split at {self.dialect.separator}; pass delimiter= if that is wrong."
+        return Heading(self.width, self.names, self.numeric, self.free_text, remark)
 
 
 def read_layout(file: TextFile, hints: Hints) -> Layout:
@@ -69,7 +76,11 @@ def read_layout(file: TextFile, hints: Hints) -> Layout:
     if start and any(mark in cell for cell in records[start - 1].cells for mark in "\r\n"):
         first = records[start].line
     file.unread(b"".join(raw[first:]) + rest)
-    return Layout(dialect, width, names and names[:width], top.numeric[:width], first + 1, width < len(top.numeric))
+    text = (column for column in range(width) if not top.numeric[column])
+    free_text = frozenset(c for c in text if hardly_repeats([tuple(cells[c : c + 1]) for _, cells in records]))
+    return Layout(
+        dialect, width, names and names[:width], top.numeric[:width], first + 1, free_text, width < len(top.numeric)
+    )
 
 
 def _first_lines(file: TextFile, hints: Hints) -> tuple[list[bytes], bytes]:

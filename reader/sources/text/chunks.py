@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,13 +42,17 @@ def not_text(place: object, encoding: str) -> DataError:
 
 
 class TextFile:
-    def __init__(self, path: Path, stream: Any) -> None:
-        self.path, self._stream = path, stream
+    def __init__(self, path: Path, stream: Any, descriptor: int) -> None:
+        self.path, self._stream, self._descriptor = path, stream, descriptor
+        self._size = max(os.fstat(descriptor).st_size, 1)
         self._unread = b""
 
     def read(self, size: int) -> bytes:
         data: bytes = self._stream.read(size)
         return data
+
+    def share_read(self) -> float:
+        return os.lseek(self._descriptor, 0, os.SEEK_CUR) / self._size
 
     def unread(self, data: bytes) -> None:
         """Have the chunks begin with `data`."""
@@ -109,7 +114,7 @@ def open_text(path: Path, encoding: str) -> Iterator[TextFile]:
     with open_bytes(path) as stream:
         try:
             is_utf8 = codecs.lookup(encoding).name.startswith("utf-8")
-            yield TextFile(path, stream if is_utf8 else io.BufferedReader(_AsUtf8(stream, encoding)))
+            yield TextFile(path, stream if is_utf8 else io.BufferedReader(_AsUtf8(stream, encoding)), stream.fileno())
         except UnicodeError as error:
             raise not_text(path, encoding) from error
 

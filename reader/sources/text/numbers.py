@@ -109,7 +109,8 @@ def scan_number(text: Array, at: int, stop: int, point: int) -> tuple[Any, int]:
     at += digits
     exponent = 0
     if digits == 8:
-        mantissa, at, exponent = _append_digits(text, at, mantissa)
+        mantissa, end, exponent = _append_digits(text, at, mantissa)
+        at, digits = end, digits + end - at
     cut = exponent > 0
     if (text[uint64(at)] == point) & (at < stop):
         mantissa, end, dropped = _append_digits(text, at + 1, mantissa)

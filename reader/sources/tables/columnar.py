@@ -1,0 +1,205 @@
+"""Parquet and Arrow files, through PyArrow, with the options of a text table."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reader.dtypes import Array, overflow_threshold
+from reader.errors import DataError, ReaderError
+from reader.progress import showing_progress
+from reader.sources.base import Source
+from reader.sources.files import FilePaths, as_paths
+from reader.sources.formats import refuse_other_format
+from reader.sources.tables.assembly import Part, Request, assemble
+from reader.sources.tables.body import NO_CODE, Body
+from reader.sources.tables.cells import Vocabulary, missing_label
+from reader.sources.tables.columns import Columns, Heading, hardly_repeats
+from reader.sources.text.numbers import parse_number
+
+# Columns are written into rows, which is fast only while these rows stay in the cache.
+_TILE_BYTES = 1 << 19
+
+
+def parquet(
+    path: FilePaths,
+    *,
+    label: Any,
+    features: Any = None,
+    label_type: str = "category",
+    classes: Any = None,
+    categorical: Any = None,
+    categories: Any = None,
+    dtype: Any = "float32",
+    missing: str | float | None = None,
+) -> Source:
+    """A Parquet, Arrow or Feather file, or a list of them. A column of equally long lists gives as many features."""
+    request = Request.checked(label, features, label_type, classes, categorical, categories, dtype, missing)
+    vocabularies: list[Vocabulary] = []
+    return assemble([_read(file, request, vocabularies) for file in as_paths("path", path)], vocabularies, request)
+
+
+def columnar_heading(path: Path) -> Heading:
+    with _opened(path) as file:
+        text = [column for column, numeric in enumerate(file.heading.numeric) if not numeric]
+        first = next(file.batches(text), {}) if text else {}
+        free = (column for column, cells in first.items() if hardly_repeats(list(map(str, cells[:400].to_pylist()))))
+        return file.heading._replace(free_text=frozenset(free))
+
+
+def _read(path: Path, request: Request, vocabularies: list[Vocabulary]) -> Part:
+    with _opened(path) as file, showing_progress(path) as show:
+        columns = Columns(path, file.heading, request.selection)
+        vocabularies += [Vocabulary() for _ in columns.text[len(vocabularies) :]]
+        filler = _Filler(file, columns, request, vocabularies)
+        for batch in file.batches(sorted(columns.features + columns.labels)):
+            show(filler.add(batch) / max(file.rows, 1))
+        return Part(path, columns, filler.body(), parse_number)
+
+
+class _File:
+    def __init__(self, arrow: Any, path: Path) -> None:
+        self.arrow, self.path = arrow, path
+        with open(path, "rb") as file:
+            magic = file.read(4)
+        self._parquet = arrow.parquet.ParquetFile(path) if magic == b"PAR1" else None
+        if self._parquet:
+            self.schema, self.rows = self._parquet.schema_arrow, self._parquet.metadata.num_rows
+        else:
+            self._table = (arrow.ipc.open_file if magic == b"ARRO" else arrow.ipc.open_stream)(path).read_all()
+            self._table.validate(full=True)
+            self.schema, self.rows = self._table.schema, self._table.num_rows
+        self.heading = Heading(
+            len(self.schema), self.schema.names, [self._is_numeric(t) for t in self.schema.types], frozenset()
+        )
+
+    def _is_numeric(self, kind: Any) -> bool:
+        is_a = self.arrow.types
+        if hasattr(kind, "value_type"):
+            return self._is_numeric(kind.value_type)
+        return any(
+            test(kind) for test in (is_a.is_integer, is_a.is_floating, is_a.is_boolean, is_a.is_decimal, is_a.is_null)
+        )
+
+    def batches(self, wanted: list[int]) -> Iterator[dict[int, Any]]:
+        names = [self.schema.names[column] for column in wanted]
+        if len(set(self.schema.names)) < len(self.schema):
+            raise DataError(f"{self.path}: two columns have one name. Rename one of them.")
+        for batch in self._parquet.iter_batches(columns=names) if self._parquet else self._table.to_batches(1 << 16):
+            if len(batch):
+                yield {column: batch.column(name) for column, name in zip(wanted, names)}
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[_File]:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError as error:
+        raise ReaderError("Parquet and Arrow files need PyArrow: pip install 'minibatch-reader[parquet]'") from error
+    refuse_other_format(path, "parquet")
+    try:
+        yield _File(pyarrow, path)
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise DataError(f"{path} is cut short, damaged, or neither Parquet nor Arrow: {error}") from error
+
+
+class _Filler:
+    def __init__(self, file: _File, columns: Columns, request: Request, vocabularies: list[Vocabulary]) -> None:
+        self._file, self._columns, self._request, self._vocabularies = file, columns, request, vocabularies
+        self._matrices: list[Array] = []
+        self._read = self._kept = self._missing = 0
+        self._first_missing = ""
+        for column in columns.numeric + columns.responses:
+            if not file.heading.numeric[column]:
+                raise DataError(
+                    f"{file.path}, {columns.describe(column)} holds {file.schema.types[column]}: leave it out with "
+                    f"features=[...], or pass categorical=[{columns.name(column)!r}]."
+                )
+
+    def _place(self, row: int, column: int) -> str:
+        return f"{self._file.path}, row {row + 1}, {self._columns.describe(column)}"
+
+    def add(self, batch: dict[int, Any]) -> int:
+        """Returns the rows read so far."""
+        columns, count, fill = self._columns, len(next(iter(batch.values()))), self._request.fill
+        groups = [[self._numbers(batch[c], c) for c in members] for members in (columns.numeric, columns.responses)]
+        groups.append([self._codes(batch[c], c, words) for c, words in zip(columns.text, self._vocabularies)])
+        whole = np.ones(count, bool)
+        for column, cells in zip(
+            columns.numeric + columns.responses + columns.text, (c for group in groups for c in group)
+        ):
+            gaps = cells == NO_CODE if column in columns.text else cells != cells
+            if gaps.any():
+                place = self._place(self._read + int(gaps.any(axis=1).argmax()), column)
+                if column in columns.labels:
+                    raise missing_label(place, "null")
+                self._first_missing, self._missing = self._first_missing or place, self._missing + int(gaps.sum())
+                whole &= ~gaps.any(axis=1)
+        keep = whole if fill is None and not whole.all() else slice(None)
+        dtypes = self._request.dtype, self._request.dtype, np.dtype(np.int32)
+        # The header's row count only sizes untouched pages.
+        self._matrices = self._matrices or [
+            np.empty((self._file.rows, sum(c.shape[1] for c in g)), t) for g, t in zip(groups, dtypes)
+        ]
+        kept = len(whole[keep])
+        for matrix, group in zip(self._matrices, groups):
+            _interleave([cells[keep] for cells in group], matrix[self._kept : self._kept + kept])
+        if fill is not None and not whole.all():
+            written = self._matrices[0][self._kept : self._kept + kept]
+            written[written != written] = fill
+        self._read, self._kept = self._read + count, self._kept + kept
+        return self._read
+
+    def body(self) -> Body:
+        features, responses, codes = [matrix[: self._kept] for matrix in self._matrices] or [np.empty((0, 0))] * 3
+        return Body(features, responses, codes, self._missing, self._first_missing)
+
+    def _numbers(self, cells: Any, column: int) -> Array:
+        """One row for each cell, with NaN for nulls."""
+        arrow, count = self._file.arrow, len(cells)
+        cells = cells.dictionary_decode() if arrow.types.is_dictionary(cells.type) else cells
+        while hasattr(cells, "value_lengths"):
+            lengths = cells.value_lengths().fill_null(-1).to_numpy()
+            if len(uneven := np.flatnonzero((lengths != lengths[0]) | (lengths < 1))):
+                row = self._read + int(uneven[0]) * count // len(lengths)
+                raise DataError(f"{self._place(row, column)}: the list is missing, or not as long as the others.")
+            cells = cells.flatten()
+        if cells.null_count or not (arrow.types.is_integer(cells.type) or arrow.types.is_floating(cells.type)):
+            cells = cells.cast(arrow.float64(), safe=False)
+        values: Array = cells.to_numpy(zero_copy_only=False).reshape(count, -1)
+        if self._columns.widths.setdefault(column, values.shape[1]) != values.shape[1]:
+            raise DataError(f"{self._place(self._read, column)}: the list is not as long as the earlier ones.")
+        limit = np.float64(overflow_threshold(self._request.dtype))
+        if max(abs(float(np.fmin.reduce(values, None))), abs(float(np.fmax.reduce(values, None)))) >= limit:
+            too_large = ((np.abs(values.astype(float)) >= limit) & np.isfinite(values)).any(axis=1)
+            if too_large.any():
+                place = self._place(self._read + int(too_large.argmax()), column)
+                raise DataError(f"{place}: the number is too large for {self._request.dtype}. Pass dtype='float64'.")
+        return values
+
+    def _codes(self, cells: Any, column: int, vocabulary: Vocabulary) -> Array:
+        if self._file.arrow.types.is_nested(cells.type):
+            raise DataError(f"{self._place(self._read, column)} holds {cells.type}, which is no class.")
+        encoded = (cells.dictionary_decode() if hasattr(cells, "dictionary_decode") else cells).dictionary_encode()
+        indices = encoded.indices.fill_null(-1).to_numpy()
+        found, firsts = np.unique(indices, return_index=True)
+        codes = [
+            NO_CODE
+            if value != value or value == ""
+            else vocabulary.code(str(value), partial(self._place, self._read + row, column))
+            for value, row in zip(encoded.dictionary.to_pylist(), firsts[found >= 0].tolist())
+        ]
+        codes_of_rows: Array = np.array([*codes, NO_CODE], np.int32)[indices, None]
+        return codes_of_rows
+
+
+def _interleave(columns: list[Array], out: Array) -> None:
+    step = max(256, _TILE_BYTES // max(out[:1].nbytes, 1))
+    for start in range(0, len(out) if columns else 0, step):
+        np.concatenate(
+            [cells[start : start + step] for cells in columns], 1, out[start : start + step], casting="unsafe"
+        )
