@@ -2,7 +2,7 @@ PYTHON ?= python3
 CUDA ?= cuda13
 BIN := .venv/bin
 
-.PHONY: sweep test gpu-test gpu-bench peers lint bench clean
+.PHONY: sweep test gpu-test gpu-bench peers lint bench
 
 sweep: .venv/.core
 	$(BIN)/minibatch-reader sweep $(ARGS)
@@ -34,10 +34,6 @@ lint: .venv/.lint
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
-
-# Numba's cache lives here too.
-clean:
-	find reader -name __pycache__ -prune -exec rm -r {} +
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -42,7 +42,9 @@ def table(path, draws):
         "categorical": [None] * 4 + [[1]],
         "encoding": ["utf-8"] * 5 + ["latin1", "utf-16"],
     }
-    return sources.table(path, **{name: draws.choice(values) for name, values in options.items()})
+    return sources.table(
+        path, **{name: draws.choice(values if draws.random() < 0.3 else values[:1]) for name, values in options.items()}
+    )
 
 
 def config(path, _):

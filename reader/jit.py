@@ -1,11 +1,12 @@
 """How every Numba kernel here is compiled.
 
 Kernels are serial and release the GIL: Numba's own threading layers do not survive a fork, or two callers.
-Numba's cache misses edits to a callee in another file: after one, run `make clean`.
 """
 
+import zlib
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -16,7 +17,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 
+# Numba's cache misses a change to a helper in another file, so these files' contents are part of every cached name.
+_SHARED = [Path(__file__), *sorted(Path(__file__).parent.glob("sources/text/*.py"))]
+_EDITION = f"_{zlib.crc32(b''.join(file.read_bytes() for file in _SHARED)):08x}"
+
+
 def _cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    function.__qualname__ = function.__name__ + _EDITION
     try:
         return decorator(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No cache folder is writable.
