@@ -19,7 +19,24 @@ if TYPE_CHECKING:
     from reader import sources
     from reader.data_reader import REQUEST_DATA_SIZE, DataReader
     from reader.minibatch import Matrix, Minibatch
-    from reader.transforms import Normalize, OneHot, PerSample, Reshape, Standardize
+    from reader.transforms import (
+        CenterCrop,
+        DarknetCrop,
+        Flip,
+        Jitter,
+        Normalize,
+        OneHot,
+        OneHotBoxes,
+        PaddedCrop,
+        PerSample,
+        RandomCrop,
+        RandomResizedCrop,
+        Recolor,
+        RegionGrid,
+        Reshape,
+        Resize,
+        Standardize,
+    )
 
 # Loaded on first use, so that `reader.testing` and `--help` do not wait for Numba.
 _HOMES = {
@@ -27,30 +44,36 @@ _HOMES = {
     "DataReader": "data_reader",
     "Matrix": "minibatch",
     "Minibatch": "minibatch",
-    "Normalize": "transforms",
-    "OneHot": "transforms",
-    "PerSample": "transforms",
-    "Reshape": "transforms",
-    "Standardize": "transforms",
 }
 
 __all__ = [
     "REQUEST_DATA_SIZE",
     "ArgumentError",
+    "CenterCrop",
     "ConfigError",
+    "DarknetCrop",
     "DataError",
     "DataReader",
     "DataWarning",
     "DeviceError",
     "FactoryError",
+    "Flip",
+    "Jitter",
     "LoopError",
     "Matrix",
     "Minibatch",
     "Normalize",
     "OneHot",
+    "OneHotBoxes",
+    "PaddedCrop",
     "PerSample",
+    "RandomCrop",
+    "RandomResizedCrop",
     "ReaderError",
+    "Recolor",
+    "RegionGrid",
     "Reshape",
+    "Resize",
     "Standardize",
     "StateError",
     "sources",
@@ -58,11 +81,11 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("sources", "testing"):
+    if name in ("sources", "testing", "transforms"):
         return importlib.import_module(f"reader.{name}")
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'reader' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"reader.{_HOMES[name]}"), name)
+    globals()[name] = getattr(importlib.import_module(f"reader.{_HOMES.get(name, 'transforms')}"), name)
     return globals()[name]
 
 

@@ -91,9 +91,23 @@ class Checkpoints:
 
 def _digests(source: Source) -> dict[str, str]:
     last = len(source) - 1
+    ids = sorted({last * i // (_FINGERPRINTED_ROWS - 1) for i in range(_FINGERPRINTED_ROWS)})
     with sole_use(source):
-        rows = source.read(sorted({last * i // (_FINGERPRINTED_ROWS - 1) for i in range(_FINGERPRINTED_ROWS)}))
+        rows = _files_and_rows(source, ids) if source.imaging else source.read(ids)
     return {name: hashlib.sha256(_portable_bytes(array)).hexdigest()[:16] for name, array in rows.items()}
+
+
+def _files_and_rows(source: Source, ids: list[int]) -> dict[str, Any]:
+    """An image counts by its file's bytes, which no decoder's version changes."""
+    found = {stream.name: b"" for stream in source.streams}
+    for sample in ids:
+        ((columns, rows, _),) = source.locate(np.array([sample]))
+        for name in found:
+            column: Any = columns[name]
+            found[name] += (
+                column.stored_bytes(rows[0]) if hasattr(column, "stored_bytes") else _portable_bytes(column[rows])
+            )
+    return {name: np.frombuffer(content, np.uint8) for name, content in found.items()}
 
 
 def _portable_bytes(array: Any) -> bytes:

@@ -20,6 +20,7 @@ from reader.sources.files import FilePath, FilePaths
 from reader.sources.foreign import as_source
 from reader.timeline import MODES, REQUEST_DATA_SIZE, Order, Schedule, Shard
 from reader.transforms import plan_streams, with_layout
+from reader.transforms.images import with_images
 
 __all__ = ["REQUEST_DATA_SIZE", "DataReader"]
 
@@ -62,10 +63,11 @@ class DataReader:
         self._launcher = Launcher()
         if num_workers is not None:
             num_workers = whole_number("num_workers", num_workers, 0, _MOST_WORKERS)
-        plans = with_layout(plan_streams(self.source, transforms, dtype, self._order.seed, first_row), layout)
+        served, transforms = with_images(self.source, transforms, self._order.seed)
+        plans = with_layout(plan_streams(served, transforms, dtype, self._order.seed, first_row), layout)
         self.streams: tuple[Stream, ...] = tuple(plan[-1].output for plan in plans.values())
         """The streams as they are served."""
-        self._device = open_device(self.source, plans, Placement(device, gpu_mode, host_streams, output), num_workers)
+        self._device = open_device(served, plans, Placement(device, gpu_mode, host_streams, output), num_workers)
         self._export = exporter(output)
         self._checkpoints = Checkpoints(self.source, self._order)
         # Where the next loop starts. While there is a loop, it knows better.

@@ -163,8 +163,8 @@ COLUMNS = {
 @pytest.mark.parametrize("save", [pa.parquet.write_table, pa.feather.write_feather, write_stream])
 def test_parquet_and_arrow(tmp_path, save):
     path = tmp_path / "table"
-    save(pa.table(COLUMNS), path)
-    options = {"label": "kind", "categorical": ["colour"]}
+    save(pa.table(COLUMNS, metadata={"pandas": '{"index_columns": ["__index_level_0__"]}'}), path)
+    options = {"label": -1, "categorical": ["colour"]}
     source = sources.parquet(path, missing=-1, **options)
     rows = everything(source)
     assert rows["features"].tolist() == [[1.5, 1, 2, 0, 1, 1], [-1, 3, 4, 1, 0, 0], [3, 5, 6, 0, 1, 1]]

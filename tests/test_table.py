@@ -51,6 +51,7 @@ WAYS = {
     "pandas' row numbers": saved(rows=[["", *NAMES], *([str(i), *row] for i, row in enumerate(ROWS))]),
     "pandas' unnamed columns": saved(rows=[["", *"0123"], *([str(i), *row] for i, row in enumerate(ROWS))]),
     "R's row names": saved(" ", [NAMES, *([str(i), *row] for i, row in enumerate(ROWS, 1))], cell='"{}"'.format),
+    "Excel's sep line": saved(";", above=["sep=;"]),
     "title": saved(above=["Flowers of 2024"]),
     "title and header": saved(rows=[NAMES, *ROWS], above=["Flowers, measured", ""]),
     "padded title": saved(rows=[NAMES, *ROWS], above=["Flowers,,,", ",,,"]),
@@ -159,7 +160,12 @@ GOOD = "0,1.5,2.5,3.5\n1,4.5,5.5,6.5\n0,7.5,8.5,9.5\n"
         (GOOD + ",2,3,4", "line 4, column 1.*label is missing"),
         (GOOD + "0.5,2,3,4", "line 4.*label_type='regression'"),
         (GOOD + "1,1e39,3,4", "too large for float32"),
-        (GOOD + "#N/A,2,3,4", "line 4.*could be a comment"),
+        (GOOD + "#N/A,2,3,4", "line 4.*label is missing"),
+        (GOOD + "#DIV/0!,2,3,4", "line 4.*could be a comment"),
+        ("wert\n31,85\n0,85\n8,80\n", "delimiter=',' or decimal=','"),
+        ("a,b,c\n" + GOOD * 2, "line 1: the header has 3"),
+        ("land,2019,2020,2021\nDE,1,2,7\nFR,4,5,9\n", "header=True or header=False"),
+        ("0;1.5\n" * 5000 + "1;2,5\n", "line 5001, column 2"),
         ("a,1\n#b,2\n", "line 2.*comment=None"),
         ("0,1.5,2.5\n" + GOOD, "line 1, column 4"),
         ("0\n" + GOOD, "line 1, column 2"),
@@ -273,3 +279,22 @@ def test_options_that_settle_a_doubt(write):
 def test_limits(write, text, limit):
     with pytest.raises(DataError, match=f"limit.* {limit}"):
         sources.table(write(text), label=0)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "last"),
+    [
+        (",0\n0,0.5\n1,0.25\n2,1.5\n", {}, [[0.5], [0.25], [1.5]]),
+        (" a b\n0 0.5 1\n1 0.25 2\n2 1.5 3\n", {}, [[0.5, 1], [0.25, 2], [1.5, 3]]),
+        ("wert\n1,5\n2,25\n", {"decimal": ","}, [[1.5], [2.25]]),
+        ('a\n1.0\n""\n3.0\n', {"missing": 9}, [[1], [9], [3]]),
+        ("a,b\n1,2\n#N/A,3\n", {"missing": 9}, [[1, 2], [9, 3]]),
+    ],
+)
+def test_narrow_tables(write, text, options, last):
+    assert everything(sources.table(write(text), label=None, **options))["features"].tolist() == last
+
+
+def test_a_decimal_comma_far_down(write):
+    source = sources.table(write("a;b\n" + "1;2\n" * 5000 + "1,5;2\n"), label=None)
+    assert everything(source)["features"][-1].tolist() == [1.5, 2]

@@ -61,6 +61,15 @@ def opening(path: Path, given: dict[str, Any]) -> Opening:
     return Opening(function, str(path), options)
 
 
+def picture_opening(path: Path, given: dict[str, Any], *, boxes: bool) -> Opening:
+    if path.is_dir():
+        packed = [file for pattern in ("data_batch_*.bin", "train.bin", "*images*idx*") for file in path.glob(pattern)]
+    else:
+        packed = [path] * (_function(path, given) != "table")
+    function = "boxes" if boxes else "images"
+    return opening(path, given) if packed else Opening(function, str(path), _accepted(function, given))
+
+
 def _function(path: Path, given: dict[str, Any]) -> str:
     if "shape" in given:
         return "raw"

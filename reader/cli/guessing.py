@@ -22,7 +22,7 @@ _MOST_CLASSES = 1000
 def table_options(path: Path, function: str, given: dict[str, Any]) -> dict[str, Any]:
     form = {name: value for name, value in given.items() if name in _FORM}
     names = Selection(given.get("label"), True, given.get("features"), given.get("categorical")).names
-    heading = columnar_heading(path) if function == "parquet" else text_heading(path, names=names, **form)
+    heading = columnar_heading(path, names) if function == "parquet" else text_heading(path, names=names, **form)
 
     def key(column: int) -> int | str:
         name = (heading.names or [])[column : column + 1]
@@ -36,7 +36,7 @@ def table_options(path: Path, function: str, given: dict[str, Any]) -> dict[str,
         try:
             return np.asarray(read(label=column, features=[-1]).stored[0]["labels"])[:, None]
         except DataError:  # Some are missing, so these are no labels.
-            return np.zeros((1, 1))
+            return np.full((1, 1), np.nan)
 
     options = dict(given)
     if "label" not in options:
@@ -66,7 +66,9 @@ def _guess_label(heading: Heading, values: Any) -> int | None:
     if named or not heading.numeric[ends[0]]:
         return (named or ends)[0]
     # A corner pixel has few values too, but nearly always the same one. In a tie the last column wins.
-    return max(ends, key=lambda column: _evenness(values(column)))
+    cells = {column: values(column) for column in ends}
+    whole = [column for column in ends if np.isfinite(cells[column]).all()]
+    return max(whole, key=lambda column: _evenness(cells[column]), default=None)
 
 
 def _evenness(cells: Array) -> float:

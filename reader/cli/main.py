@@ -4,6 +4,7 @@ import typer
 
 from reader.cli.check import check
 from reader.cli.inspect import inspect
+from reader.cli.show import show
 from reader.cli.sweep import sweep
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -20,3 +21,4 @@ def main() -> None:
 app.command()(sweep)
 app.command()(check)
 app.command()(inspect)
+app.command()(show)

@@ -28,7 +28,10 @@ def reader_arguments(file: Path | None, given: dict[str, Any], config: str | Non
     if given and (config is not None or file is None):
         raise ArgumentError("--label, --labels and --option describe a FILE, and cannot go with --config.")
     if config is not None:
-        return cntk.reader_arguments(cntk.parse_text(config), file, None, {})
+        arguments = cntk.reader_arguments(cntk.parse_text(config), file, None, {})
+        if arguments["source"].imaging:
+            raise ArgumentError("The sweep compares rows with the file's, so it does not take an ImageReader.")
+        return arguments
     source = data.opening(file, given).source() if file else data.generated()
     classes = len(source.classes or ())
     transforms = {"labels": OneHot(classes)} if 0 < classes <= _MOST_ONE_HOT_CLASSES else {}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from reader.arguments import suggest
-from reader.cntk import syntax, uci
+from reader.cntk import images, syntax, uci
 from reader.cntk.config import Section
 from reader.errors import ConfigError
 from reader.sources.files import FilePaths, as_paths
@@ -27,8 +27,8 @@ def reader_arguments(
     config: Section, file: FilePaths | None, section: str | None, overrides: Mapping[str, Any]
 ) -> dict[str, Any]:
     reader = _find_reader(config, section)
-    reader.choice("readerType", ("UCIFastReader", "UCIReader"))
-    reader.refuse_unknown(_SHARED_KEYS + uci.KEYS, sections=True)
+    reads_images = reader.choice("readerType", ("UCIFastReader", "UCIReader", "ImageReader")) == "ImageReader"
+    reader.refuse_unknown(_SHARED_KEYS + (images.KEYS if reads_images else uci.KEYS), sections=True)
     precision = _PRECISIONS[reader.choice("precision", _PRECISIONS)]
     options = {
         **_order(reader),
@@ -42,7 +42,10 @@ def reader_arguments(
         options["shuffle"] = True
     dtype = overrides.get("dtype") or precision
     files = None if file is None else [config.root / path for path in as_paths("file", file)]
-    source, transforms = uci.open_source(reader, files, precision if isinstance(dtype, Mapping) else dtype)
+    if reads_images:
+        source, transforms, options["layout"] = images.open_source(reader, files)
+    else:
+        source, transforms = uci.open_source(reader, files, precision if isinstance(dtype, Mapping) else dtype)
     if isinstance(dtype, Mapping):
         dtype = {**dict.fromkeys((stream.name for stream in source.streams), precision), **dtype}
     # Streams that the caller says nothing of keep the config's transforms, such as one-hot labels.

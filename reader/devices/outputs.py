@@ -34,5 +34,5 @@ def _to_torch(torch: Any, array: Any) -> Any:
 
 def _to_jax(jax: Any, array: Any) -> Any:
     if type(array) is not np.ndarray:
-        return jax.dlpack.from_dlpack(array)
+        return array
     return jax.device_put(array) if array.dtype.kind in "biufc" or is_real(array.dtype) else array

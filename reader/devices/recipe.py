@@ -47,7 +47,7 @@ class Recipe:
         counting = self._counting
         if len(counting) < len(ids):
             counting = self._counting = np.arange(len(ids), dtype=np.int64)
-        located = self._source.locate(ids) if len(ids) else []
+        located = self._source.locate_at(ids, positions) if len(ids) else []
         job, block = Job(), {}
         for name, (gather, later) in self._steps.items():
             rows = gather(located, ids, counting, job)

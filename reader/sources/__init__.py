@@ -6,6 +6,7 @@ from reader.sources.foreign import dataset
 from reader.sources.idx_files import idx
 from reader.sources.memory import arrays
 from reader.sources.numpy_files import npy, npz
+from reader.sources.pictures import boxes, compared, images, masks, super_resolution, tagged
 from reader.sources.raw_files import raw
 from reader.sources.statistics import mean_std
 from reader.sources.tables import parquet, table
@@ -18,16 +19,22 @@ __all__ = [
     "Stream",
     "arrays",
     "arrow",
+    "boxes",
     "cifar",
+    "compared",
     "concat",
     "dataset",
     "fold",
     "idx",
+    "images",
+    "masks",
     "mean_std",
     "npy",
     "npz",
     "parquet",
     "raw",
     "split",
+    "super_resolution",
     "table",
+    "tagged",
 ]

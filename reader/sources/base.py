@@ -31,6 +31,15 @@ class Piece(NamedTuple):
     slots: Ids | None = None
 
 
+class Imaging(NamedTuple):
+    """Marks a source whose `features` are image files, of any sizes."""
+
+    followers: Mapping[str, str]
+    """The streams that follow its geometry, each as a "mask", "picture", "boxes" or "count"."""
+    scale: int = 0
+    """If not 0, `features` is served this many times smaller, beside itself as `target`."""
+
+
 class Source(ABC):
     """Samples by id, with no knowledge of order or devices."""
 
@@ -41,6 +50,11 @@ class Source(ABC):
     """For each table column that was made one-hot, by name or index, what its positions stand for."""
     feature_names: Sequence[str] = ()
     """Of a table, what each of the features is."""
+    imaging: Imaging | None = None
+    skipped = 0
+    """Of a folder of images, how many files were passed over."""
+    effort: str | None = None
+    """Whether `locate` itself works on the rows: "light" for about a copy's time, or "heavy"."""
     stored: tuple[Mapping[str, Array], ...] = ()
     """The arrays that live as long as the source, and that `locate` points into."""
     foreign: tuple[object, ...] = ()
@@ -52,6 +66,10 @@ class Source(ABC):
     def locate(self, ids: Ids) -> list[Piece]:
         """Where the samples are, so that a device can gather and convert them in one pass."""
         raise NotImplementedError(f"{type(self).__name__} must define read(ids).")
+
+    def locate_at(self, ids: Ids, positions: Ids) -> list[Piece]:
+        """For a source whose rows depend on where they stand in the timeline."""
+        return self.locate(ids)
 
     def read(self, ids: Any) -> dict[str, Array]:
         """A fresh array for each stream, with one row for each id."""

@@ -10,7 +10,7 @@ import numpy as np
 from reader.arguments import whole_number
 from reader.dtypes import Ids
 from reader.errors import ArgumentError
-from reader.sources.base import Piece, Source
+from reader.sources.base import Piece, Source, Stream
 from reader.sources.classes import NumberedClasses
 from reader.sources.foreign import as_source
 from reader.timeline import Order
@@ -27,7 +27,7 @@ class _View(Source):
     ) -> None:
         self._base, self._start, self._length, self._order, self._hole = base, start, length, order, hole
         self.streams, self.classes, self.categories = base.streams, base.classes, dict(base.categories)
-        self.stored, self.foreign = base.stored, base.foreign
+        self.stored, self.foreign, self.imaging = base.stored, base.foreign, base.imaging
 
     def __len__(self) -> int:
         return self._length
@@ -45,6 +45,7 @@ class _Concat(Source):
         self._starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
         self.streams, self.categories = parts[0].streams, dict(parts[0].categories)
         self.classes = _shared_classes(parts)
+        self.imaging = parts[0].imaging
         self.stored = tuple(arrays for part in parts for arrays in part.stored)
         self.foreign = tuple(obj for part in parts for obj in part.foreign)
 
@@ -78,13 +79,19 @@ def _shared_classes(parts: list[Source]) -> Sequence[str] | None:
     return parts[0].classes
 
 
+def _form(source: Source) -> tuple[set[Stream], object]:
+    """The size of image files is left to the transforms."""
+    free = bool(source.imaging)
+    return {s._replace(shape=s.shape[:1]) if free and len(s.shape) == 3 else s for s in source.streams}, source.imaging
+
+
 def concat(*sources: Any) -> Source:
     """The sources' rows, one after another."""
     if not sources:
         raise ArgumentError("concat needs at least one source.")
     parts = [as_source(source) for source in sources]
     for index, part in enumerate(parts):
-        if set(part.streams) != set(parts[0].streams):
+        if _form(part) != _form(parts[0]):
             raise ArgumentError(f"concat needs equal streams, but source {index} is {part} and source 0 is {parts[0]}.")
         if list(part.categories.values()) != list(parts[0].categories.values()):
             raise ArgumentError(f"concat: source {index} has other categories than source 0. Open it with categories=.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from reader.errors import ReaderError
+from reader.extras import from_extra
 from reader.testing.auditing import Audit
 from reader.testing.cases import Case
 from reader.testing.probe import probe
@@ -23,13 +24,9 @@ def plot(subject: Any, path: Any = None, *, case: Case = Case(2000, 50, shuffle=
 
     `subject` is a factory, which is read in `case`, or an audit, whose samples are numbered as they first come.
     """
-    try:
-        from matplotlib.figure import Figure
-        from matplotlib.ticker import MaxNLocator
-    except ImportError as error:
-        raise ReaderError("Pictures need Matplotlib: pip install 'minibatch-reader[plot]'") from error
+    figures, ticks = from_extra("matplotlib.figure", "plot"), from_extra("matplotlib.ticker", "plot")
     epochs, samples = _audited(subject) if isinstance(subject, Audit) else _read(subject, case)
-    figure = Figure(figsize=(11, 4), layout="constrained")
+    figure = figures.Figure(figsize=(11, 4), layout="constrained")
     order, visits = figure.subplots(1, 2, width_ratios=(2, 1))
     start, thinning = 0, 1 + sum(len(ids) for ranks in epochs for ids in ranks) // _MOST_POINTS
     for ranks in epochs:
@@ -54,7 +51,7 @@ def plot(subject: Any, path: Any = None, *, case: Case = Case(2000, 50, shuffle=
     counts = np.bincount(served[served >= 0], minlength=samples)
     visits.plot(counts, ".", markersize=3)
     visits.set(title=f"Visits in {len(epochs)} epoch(s)", xlabel=named, ylabel="visits", ylim=(-0.3, counts.max() + 1))
-    visits.yaxis.set_major_locator(MaxNLocator(integer=True))
+    visits.yaxis.set_major_locator(ticks.MaxNLocator(integer=True))
     if path is not None:
         figure.savefig(path, dpi=100)
     return figure

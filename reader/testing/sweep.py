@@ -60,14 +60,13 @@ def run_case(case: Case, make: Callable[[Case], Any], expected: Expected, passes
     """`make` gives a reader in CNTK's style, with the case's order and mode."""
     length = len(model.epoch_span(case, case.batch_size, 0))
     epochs = range(case.epoch, case.epoch - (-passes * case.samples // length))
-    matrices = [Matrix() for _ in expected(np.zeros(1, np.int64))]
 
     def start(reader: Any, epoch: int) -> None:
         reader.StartMinibatchLoop(case.batch_size, epoch, case.epoch_size or case.samples)
 
     try:
         with make(case) as reader:
-            observed = []
+            matrices, observed = [Matrix() for _ in reader.streams], []
             for epoch in epochs:
                 start(reader, epoch)
                 observed.append([_observe(reader, matrices, expected, case.samples, length)])

@@ -15,7 +15,7 @@ from reader.jit import inline, kernel
 LARGEST_TABLE = 1024
 _ROUND_PAIRS = 4
 _GOLDEN = uint64(0x9E3779B97F4A7C15)
-_PERMUTE, _DRAW = uint64(1), uint64(2)
+_PERMUTE, _DRAW, _AUGMENT = uint64(1), uint64(2), uint64(3)
 
 
 @inline
@@ -136,3 +136,13 @@ def keep(positions: Ids, ids: Ids, samples: int) -> None:
         if uint64(positions[i] - origin) >= uint64(samples):
             origin = positions[i] - positions[i] % samples
         ids[i] = positions[i] - origin
+
+
+@kernel
+def uniform(positions: Ids, draws: Array, seed: Any, turn: int) -> None:
+    """For each position, a row of numbers in [0, 1) for the transform that is number `turn` in its chain."""
+    key = _absorb(_absorb(_absorb(0, seed), _AUGMENT), turn)
+    for i in range(len(positions)):
+        own = _absorb(key, _absorb(0, positions[i]))
+        for j in range(draws.shape[1]):
+            draws[i, j] = (_absorb(own, j) >> uint64(11)) / 2.0**53

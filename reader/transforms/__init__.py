@@ -1,6 +1,19 @@
 """What is done to rows between the source and the minibatch."""
 
 from reader.transforms.base import Conversion, RowStep, Transform
+from reader.transforms.images import (
+    CenterCrop,
+    DarknetCrop,
+    Flip,
+    Jitter,
+    OneHotBoxes,
+    PaddedCrop,
+    RandomCrop,
+    RandomResizedCrop,
+    Recolor,
+    RegionGrid,
+    Resize,
+)
 from reader.transforms.normalize import Normalize
 from reader.transforms.one_hot import OneHot
 from reader.transforms.per_sample import PerSample
@@ -9,12 +22,23 @@ from reader.transforms.reshape import Reshape
 from reader.transforms.standardize import Standardize
 
 __all__ = [
+    "CenterCrop",
     "Conversion",
+    "DarknetCrop",
+    "Flip",
+    "Jitter",
     "Normalize",
     "OneHot",
+    "OneHotBoxes",
+    "PaddedCrop",
     "PerSample",
     "Plan",
+    "RandomCrop",
+    "RandomResizedCrop",
+    "Recolor",
+    "RegionGrid",
     "Reshape",
+    "Resize",
     "RowStep",
     "Standardize",
     "Transform",

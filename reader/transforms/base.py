@@ -68,6 +68,7 @@ class RowStep:
 
     output: Stream
     apply: Callable[[Array, Ids, Ids], Array]
+    thread_safe: bool = False
 
 
 Step: TypeAlias = Conversion | RowStep

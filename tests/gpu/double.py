@@ -7,6 +7,7 @@ writing, must be so ordered. Freed memory goes straight back to its stream's poo
 import ctypes
 import math
 import sys
+import threading
 import types
 import weakref
 from collections import defaultdict, deque
@@ -46,9 +47,13 @@ class Gpu:
         self.driver, self.status = 13000, 0
         self.races, self.host_waits, self.launches = [], 0, 0
         self.ignored_wait = None
-        self.device, self.streams, self.entered = 0, [], defaultdict(list)
+        self.thread, self.streams, self.entered = threading.local(), [], defaultdict(list)
         self.host_knows, self.pools, self.by_address, self.pinned = {}, defaultdict(list), {}, []
         self.defaults = [Stream(self, device) for device in range(count)]
+
+    device = property(
+        lambda self: getattr(self.thread, "device", 0), lambda self, index: setattr(self.thread, "device", index)
+    )
 
     def current(self, device=-1):
         device = self.device if device < 0 else device
@@ -169,6 +174,9 @@ class Device:
 
     def __exit__(self, *exception):
         self.gpu.device = self.previous
+
+    def use(self):
+        self.gpu.device = self.id
 
     def synchronize(self):
         for stream in () if self.gpu.is_ignored() else self.gpu.streams:

@@ -10,7 +10,19 @@ import pytest
 from typer.testing import CliRunner
 
 from fixtures import sound
-from reader import DataError, DataReader, Matrix, Normalize, OneHot, Reshape, Standardize, sources
+from reader import (
+    DataError,
+    DataReader,
+    Flip,
+    Matrix,
+    Normalize,
+    OneHot,
+    PaddedCrop,
+    Reshape,
+    Resize,
+    Standardize,
+    sources,
+)
 from reader.cli import app
 from reader.testing import check
 from tests.gpu import variants
@@ -145,3 +157,19 @@ def test_the_sweep(cupy, fixtures):
 @pytest.mark.parametrize("mode", MODES)
 def test_standardize_and_reshape(cupy, mode):
     compare(mode, source=counting(9, 6), minibatch_size=4, transforms={"features": [Standardize(), Reshape(2, 3)]})
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("layout", [None, "NHWC"])
+def test_padded_crop_and_flip(cupy, mode, layout):
+    images = np.random.default_rng(0).integers(1, 256, (40, 3, 6, 8), np.uint8)
+    source = sources.arrays(features=images, depth=images[:, 0].astype(np.float32), labels=np.arange(40))
+    chains = {"features": [PaddedCrop(2), Flip(), Normalize([1, 2, 3], 7)], "depth": [Flip(), PaddedCrop(9)]}
+    compare(mode, source=source, minibatch_size=16, transforms=chains, layout=layout)
+
+
+def test_other_image_transforms_are_streamed(cupy):
+    options = {"source": sources.arrays(features=np.arange(240, dtype=np.uint8).reshape(5, 6, 8)), "minibatch_size": 2}
+    assert DataReader(device="cuda", transforms={"features": Flip()}, **options).gpu_mode == "resident"
+    assert DataReader(device="cuda", transforms={"features": Resize(3)}, **options).gpu_mode == "streamed"
+    compare("streamed", transforms={"features": Resize(3)}, **options)

@@ -40,6 +40,10 @@ def test_nvrtc_compiles_every_variant(stored, architecture):
     options = variants.options_for(stored)
     plans = plan_streams(options["source"], options["transforms"], options["dtype"], 0, first_row)
     conversions = [conversion for (conversion,) in with_layout(plans, options["layout"]).values()]
+    shifted = [f"{kind} float16" for kind in ("cast", "each", "moved_each")] + ["cast None"]
+    assert compile_with_nvrtc(
+        kernel.source_code([c for c in conversions if c.input.name in shifted], shifted), kernel.OPTIONS, architecture
+    )
     ptx = compile_with_nvrtc(kernel.source_code(conversions), kernel.OPTIONS, architecture)
     assert "div.rn.f" in ptx
     assert not re.findall(r"\S*\.ftz\S*|fma\.\S*", ptx)
@@ -73,7 +77,7 @@ def test_the_double_has_cupys_signatures():
     methods = {
         "cuda.Stream": "wait_event synchronize",
         "cuda.Event": "record synchronize",
-        "cuda.Device": "synchronize",
+        "cuda.Device": "synchronize use",
     }
     for owner, listed in {**methods, "ndarray": "set get copy"}.items():
         ours, theirs = getattr(stand_in, owner.split(".")[-1]), attrgetter(owner)(cupy)

@@ -77,16 +77,31 @@ template <i64 WIDTH, i64 LINES> INLINE i64 origin(i64 element) {
     return LINES > 1 ? element % LINES * (WIDTH / LINES) + element / LINES : element;
 }
 
+// Element `at` of a picture that is shifted and perhaps mirrored, with zero outside. After a block's ids come three
+// numbers for each row: the source column and line of its first pixel, and the step along a line.
+template <class In, i64 HEIGHT, i64 LENGTH> INLINE In shifted(const In* picture, i64 at, const i64* shift) {
+    if constexpr (HEIGHT == 0) {
+        return picture[at];
+    } else {
+        i64 x = shift[0] + at % LENGTH * shift[2], y = shift[1] + at / LENGTH % HEIGHT;
+        bool inside = x >= 0 && x < LENGTH && y >= 0 && y < HEIGHT;
+        return inside ? picture[(at / (HEIGHT * LENGTH) * HEIGHT + y) * LENGTH + x] : In();
+    }
+}
+
 // A thread writes PACK adjacent elements at once. MEANS is 0 for a plain cast, 1, or WIDTH.
-template <class In, class Out, class Work, i64 WIDTH, i64 LINES, int PACK, i64 MEANS>
+template <class In, class Out, class Work, i64 WIDTH, i64 LINES, int PACK, i64 MEANS, i64 HEIGHT, i64 LENGTH, int CHAIN>
 INLINE void convert(Block block, const void* source, void* out, const void* constants) {
     const Work* values = (const Work*)constants;
     for (i64 i = block.first(); i < block.rows * (WIDTH / PACK); i += block.stride()) {
         i64 start = i % (WIDTH / PACK) * PACK;
         const In* row = (const In*)source + block.source_row(i / (WIDTH / PACK)) * WIDTH;
         Pack<In, PACK> stored;
-        if (LINES > 1) {
-            for (int k = 0; k < PACK; ++k) stored.at[k] = row[origin<WIDTH, LINES>(start + k)];
+        if (LINES > 1 || HEIGHT > 0) {
+            const i64* shift = HEIGHT > 0 ? block.ids + block.rows * (1 + 3 * CHAIN) + i / (WIDTH / PACK) * 3 : nullptr;
+            for (int k = 0; k < PACK; ++k) {
+                stored.at[k] = shifted<In, HEIGHT, LENGTH>(row, origin<WIDTH, LINES>(start + k), shift);
+            }
         } else {
             stored = *(const Pack<In, PACK>*)(row + start);
         }

@@ -3,6 +3,7 @@
 import importlib
 import math
 import os
+import threading
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,7 @@ from reader.dtypes import Ids, is_real
 from reader.errors import ArgumentError, DeviceError
 from reader.sources.base import Source
 from reader.transforms import Conversion, Plan, RowStep
+from reader.transforms.images import Augmented
 
 MODES = ("resident", "streamed")
 # The model needs the rest, and may not have been built yet.
@@ -45,6 +47,7 @@ class Cuda:
         self.name, self._index, self._source, self._pid = f"cuda:{index}", index, source, os.getpid()
         self._names = list(plans)
         self._torch = torch = framework("torch") if output == "torch" else None
+        self._take = torch.from_dlpack if torch else framework("jax").dlpack.from_dlpack if output else None
         self.consumer = partial(_torch_stream, torch, index) if torch else partial(_cupy_stream, cupy, index)
         moved = {name: _split(plan) for name, plan in plans.items() if name not in on_host and _is_numeric(plan)}
         if not moved:
@@ -54,7 +57,7 @@ class Cuda:
         with self._on_gpu():
             self.mode = self._choose(mode)
         host_plans = {name: plan for name, plan in plans.items() if name not in moved}
-        pinned = importlib.import_module("cupyx").empty_pinned
+        pinned = partial(_pinned, cupy, index)
         pools = {name: BufferPool(pinned, _PINNED_BLOCKS) for name in moved} if self.mode == "streamed" else {}
         host_plans.update({name: self._staging[name] for name in pools})
         sizes: dict[str, Any] = {"block_bytes": _STAGED_BYTES, "most_threads": _MOST_THREADS}
@@ -71,8 +74,17 @@ class Cuda:
 
     def _choose(self, mode: str) -> str:
         varies = any(isinstance(step, RowStep) for plan in self._staging.values() for step in plan)
+        if isinstance(source := self._source, Augmented):
+            # The kernel can shift only pictures that reach it as they are stored.
+            direct = {
+                c.input.name for c in self._conversions if _is_plain(self._staging[c.input.name]) and not c.one_hot
+            }
+            varies |= not (source.only_shifts and direct.issuperset(source.chains))
         if mode == "resident" and varies:
-            raise ArgumentError("gpu_mode='resident' cannot go with a per-sample function, which runs on the host.")
+            raise ArgumentError(
+                "gpu_mode='resident' cannot go with image files, a per-sample function, or an image transform other "
+                "than PaddedCrop and Flip, since those run on the host."
+            )
         if mode != "auto":
             return mode
         free = self._cupy.cuda.runtime.memGetInfo()[0] + self._cupy.get_default_memory_pool().free_bytes()
@@ -103,18 +115,18 @@ class Cuda:
                 "or hold fewer minibatches."
             ) from None
 
-    def start(self, ids: Ids, positions: Ids, *, ahead: bool) -> tuple[Ids, Any]:
-        with self._cupy.cuda.Device(self._index):  # Or pinning memory would make a context on GPU 0.
-            return ids, self._host and self._host.start(ids, positions, ahead=ahead)
+    def start(self, ids: Ids, positions: Ids, *, ahead: bool) -> tuple[Ids, Ids, Any]:
+        return ids, positions, self._host and self._host.start(ids, positions, ahead=ahead)
 
-    def finish(self, work: tuple[Ids, Any]) -> Mapping[str, Any]:
-        ids, on_host = work
+    def finish(self, work: tuple[Ids, Ids, Any]) -> Mapping[str, Any]:
+        ids, positions, on_host = work
         with self._on_gpu():
             block: dict[str, Any] = self._host.finish(on_host) if self._host else {}
             if not self._server:
                 self._open()
-            arrays = self._server[0].serve(ids, [block[name] for name in self._staging if name in block])
-            block.update(zip(self._staging, map(self._torch.from_dlpack, arrays) if self._torch else arrays))
+            arrays = self._server[0].serve(ids, positions, [block[name] for name in self._staging if name in block])
+            # Here, because DLPack orders the taker after the stream that is current on the current GPU.
+            block.update(zip(self._staging, map(self._take, arrays) if self._take else arrays))
         return {name: block[name] for name in self._names}
 
     def cancel(self) -> None:
@@ -134,12 +146,24 @@ def _retire(cupy: Any, index: int, pid: int, server: list[Any]) -> None:
         server.clear()
 
 
+def _pinned(cupy: Any, index: int, size: int, dtype: Any) -> Any:
+    """Pinning needs a context, and a worker thread would make one on GPU 0."""
+    if threading.current_thread().name.startswith("reader-"):
+        cupy.cuda.Device(index).use()
+    with cupy.cuda.Device(index):
+        return importlib.import_module("cupyx").empty_pinned(size, dtype)
+
+
 def _cupy_stream(cupy: Any, index: int) -> int:
     return int(cupy.cuda.get_current_stream(index).ptr)
 
 
 def _torch_stream(torch: Any, index: int) -> int:
     return int(torch.cuda.current_stream(index).cuda_stream)
+
+
+def _is_plain(plan: Plan) -> bool:
+    return len(plan) == 1 and isinstance(plan[0], Conversion) and plan[0].is_copy
 
 
 def _is_numeric(plan: Plan) -> bool:

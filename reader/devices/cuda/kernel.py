@@ -18,11 +18,14 @@ _WIDEST_ACCESS = 16
 _THREADS, _MOST_GROUPS = 256, 8192
 
 
-def source_code(conversions: Sequence[Conversion]) -> str:
-    """Sizes are compiled in, which turns each division into a multiplication."""
+def source_code(conversions: Sequence[Conversion], shifted: Sequence[str] = ()) -> str:
+    """Sizes are compiled in, which turns each division into a multiplication.
+
+    `shifted` names the streams whose shifts follow the ids, in that order.
+    """
     streams = range(len(conversions))
     parameters = "".join(f", const void* source{i}, void* out{i}, const void* constants{i}" for i in streams)
-    calls = "".join(f"    {_call(conversions[i])}(block, source{i}, out{i}, constants{i});\n" for i in streams)
+    calls = "".join(f"    {_call(conversions[i], shifted)}(block, source{i}, out{i}, constants{i});\n" for i in streams)
     return (
         resources.files(__package__).joinpath("convert.cu").read_text()
         + f'\nextern "C" __global__ void {NAME}(const i64* ids, i64 rows{parameters}) {{\n'
@@ -39,22 +42,24 @@ def _pack(conversion: Conversion) -> int:
     return math.gcd(math.prod(conversion.input.shape), _WIDEST_ACCESS // largest)
 
 
-def _call(conversion: Conversion) -> str:
+def _call(conversion: Conversion, shifted: Sequence[str]) -> str:
     stored, served, width = conversion.input.dtype, conversion.output.dtype, math.prod(conversion.input.shape)
     if conversion.one_hot is not None:
         return f"one_hot<{_c_type(stored)}, {_c_type(served)}, {width}, {conversion.size}>"
     # A copy moves plain words, so that not even a NaN's bits change.
     types = (stored, served, conversion.values.dtype) if conversion.computes else [np.dtype(f"u{stored.itemsize}")] * 3
     sizes = width, conversion.transposed or 1, _pack(conversion), conversion.size
-    return f"convert<{', '.join([*map(_c_type, types), *map(str, sizes)])}>"
+    name, shape, _ = conversion.input
+    shift = (*shape[-2:], shifted.index(name)) if name in shifted else (0, 0, 0)
+    return f"convert<{', '.join([*map(_c_type, types), *map(str, sizes + shift)])}>"
 
 
 class Kernel:
     """Every method works on the current device and stream."""
 
-    def __init__(self, cupy: Any, conversions: Sequence[Conversion]) -> None:
+    def __init__(self, cupy: Any, conversions: Sequence[Conversion], shifted: Sequence[str] = ()) -> None:
         self._cupy, self._conversions = cupy, conversions
-        self._function = cupy.RawKernel(source_code(conversions), NAME, OPTIONS)
+        self._function = cupy.RawKernel(source_code(conversions, shifted), NAME, OPTIONS)
         self._constants = [cupy.asarray(conversion.values) for conversion in conversions]
         self._tasks_a_row = max(math.prod(c.output.shape) // (1 if c.one_hot else _pack(c)) for c in conversions)
 

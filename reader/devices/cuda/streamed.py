@@ -40,7 +40,7 @@ class Streamed:
         # Afterwards any stream may read the kernel's constants.
         cupy.cuda.get_current_stream().synchronize()
 
-    def serve(self, ids: Ids, staged: Sequence[Array]) -> list[Any]:
+    def serve(self, ids: Ids, _positions: Ids, staged: Sequence[Array]) -> list[Any]:
         for conversion, rows in zip(self._conversions, staged):
             if conversion.one_hot is not None and (bad := bad_rows(conversion, rows)).any():
                 raise bad_label(conversion.output, ids[bad.argmax()], rows[bad.argmax()])

@@ -21,6 +21,14 @@ class WidthError(DataError):
     line = 0
 
 
+class LateComma(DataError):
+    """A cell would be a number with a decimal comma, which the first lines did not show."""
+
+    def __init__(self, message: str, cell: str = "") -> None:
+        super().__init__(message)
+        self.could_be_thousands = bool(re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell))
+
+
 class Vocabulary:
     """A text column's distinct cells, numbered as they first appear."""
 
@@ -49,6 +57,10 @@ class Cells:
     def number(self, cell: str, line: int, column: int) -> float:
         """NaN for a missing feature."""
         value = math.nan if cell in MISSING_NUMBER else self._layout.dialect.number(cell)
+        if value is None and self._layout.dialect._replace(point=",").number(cell) is not None:
+            raise LateComma(
+                f"{self.place(line, column)}: {cell!r} is not a number. {self._advice(cell, line, column)}", cell
+            )
         if value is None:
             shown = cell if len(cell) < 60 else cell[:60] + "..."
             raise DataError(

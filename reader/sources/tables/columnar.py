@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from reader.dtypes import Array, overflow_threshold
-from reader.errors import DataError, ReaderError
+from reader.errors import DataError
+from reader.extras import from_extra
 from reader.progress import showing_progress
 from reader.sources.base import Source
 from reader.sources.files import FilePaths, as_paths
@@ -42,16 +43,17 @@ def parquet(
     return assemble([_read(file, request, vocabularies) for file in as_paths("path", path)], vocabularies, request)
 
 
-def columnar_heading(path: Path) -> Heading:
-    with _opened(path) as file:
+def columnar_heading(path: Path, named: frozenset[str]) -> Heading:
+    with _opened(path, named) as file:
         text = [column for column, numeric in enumerate(file.heading.numeric) if not numeric]
         first = next(file.batches(text), {}) if text else {}
         free = (column for column, cells in first.items() if hardly_repeats(list(map(str, cells[:400].to_pylist()))))
-        return file.heading._replace(free_text=frozenset(free))
+        nested = (column for column in text if file.arrow.types.is_nested(file.schema.types[column]))
+        return file.heading._replace(free_text=frozenset({*free, *nested}))
 
 
 def _read(path: Path, request: Request, vocabularies: list[Vocabulary]) -> Part:
-    with _opened(path) as file, showing_progress(path) as show:
+    with _opened(path, request.selection.names) as file, showing_progress(path) as show:
         columns = Columns(path, file.heading, request.selection)
         vocabularies += [Vocabulary() for _ in columns.text[len(vocabularies) :]]
         filler = _Filler(file, columns, request, vocabularies)
@@ -61,7 +63,7 @@ def _read(path: Path, request: Request, vocabularies: list[Vocabulary]) -> Part:
 
 
 class _File:
-    def __init__(self, arrow: Any, path: Path) -> None:
+    def __init__(self, arrow: Any, path: Path, named: frozenset[str]) -> None:
         self.arrow, self.path = arrow, path
         with open(path, "rb") as file:
             magic = file.read(4)
@@ -72,6 +74,11 @@ class _File:
             self._table = (arrow.ipc.open_file if magic == b"ARRO" else arrow.ipc.open_stream)(path).read_all()
             self._table.validate(full=True)
             self.schema, self.rows = self._table.schema, self._table.num_rows
+        # pandas stores its index as columns, last. It is no column to count from, unless it is asked for by name.
+        hidden = [
+            name for name in (self.schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)
+        ]
+        self.schema = arrow.schema([field for field in self.schema if field.name not in hidden or field.name in named])
         self.heading = Heading(
             len(self.schema), self.schema.names, [self._is_numeric(t) for t in self.schema.types], frozenset()
         )
@@ -94,15 +101,12 @@ class _File:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[_File]:
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError as error:
-        raise ReaderError("Parquet and Arrow files need PyArrow: pip install 'minibatch-reader[parquet]'") from error
+def _opened(path: Path, named: frozenset[str]) -> Iterator[_File]:
+    pyarrow = from_extra("pyarrow", "parquet")
+    from_extra("pyarrow.parquet", "parquet")
     refuse_other_format(path, "parquet")
     try:
-        yield _File(pyarrow, path)
+        yield _File(pyarrow, path, named)
     except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DataError(f"{path} is cut short, damaged, or neither Parquet nor Arrow: {error}") from error
 
@@ -184,17 +188,13 @@ class _Filler:
     def _codes(self, cells: Any, column: int, vocabulary: Vocabulary) -> Array:
         if self._file.arrow.types.is_nested(cells.type):
             raise DataError(f"{self._place(self._read, column)} holds {cells.type}, which is no class.")
-        encoded = (cells.dictionary_decode() if hasattr(cells, "dictionary_decode") else cells).dictionary_encode()
-        indices = encoded.indices.fill_null(-1).to_numpy()
-        found, firsts = np.unique(indices, return_index=True)
-        codes = [
-            NO_CODE
-            if value != value or value == ""
-            else vocabulary.code(str(value), partial(self._place, self._read + row, column))
-            for value, row in zip(encoded.dictionary.to_pylist(), firsts[found >= 0].tolist())
-        ]
-        codes_of_rows: Array = np.array([*codes, NO_CODE], np.int32)[indices, None]
-        return codes_of_rows
+        encoded = cells if hasattr(cells, "dictionary") else cells.dictionary_encode()
+        indices = encoded.indices.cast(self._file.arrow.int64()).fill_null(-1).to_numpy()
+        words, codes = encoded.dictionary.to_pylist(), np.full(len(encoded.dictionary) + 1, NO_CODE, np.int32)
+        for index, row in zip(*(part.tolist() for part in np.unique(indices, return_index=True))):
+            if index >= 0 and (word := words[index]) == word and word not in ("", None):
+                codes[index] = vocabulary.code(str(word), partial(self._place, self._read + row, column))
+        return codes[indices, None]
 
 
 def _interleave(columns: list[Array], out: Array) -> None:

@@ -23,8 +23,7 @@ class Heading(NamedTuple):
     @property
     def row_numbers(self) -> set[int]:
         """Where pandas and R put them. In sorted data they would give the label away."""
-        names = enumerate(self.names or ())
-        return {column for column, name in names if name.startswith("__index_level_") or not (name or column)}
+        return {0} if self.names and not self.names[0] else set()
 
 
 def hardly_repeats(cells: Sequence[object]) -> bool:

@@ -52,7 +52,7 @@ class Dialect(NamedTuple):
         return parse_number(cell, self.point, self.thousands)
 
     def is_comment(self, line: str) -> bool:
-        return self.comment is not None and line.lstrip(" ").startswith(self.comment)
+        return self.comment is not None and line.lstrip(" ").startswith(self.comment) and line.lstrip(" ")[:4] != "#N/A"
 
     def records(self, lines: list[str]) -> Iterator[Record]:
         """Without comments and empty rows."""
@@ -110,6 +110,13 @@ def choose_dialect(
     if not readings:
         raise DataError(f"{place}: the file holds no rows.")
     _, dialect, records = max(readings, key=lambda reading: reading.fit)
+    if dialect.separator.characters == "," and len(separators) > 1 and _may_be_one_column(lines, records, point):
+        if point != ",":
+            raise DataError(
+                f"{place}, line {records[-1].line + 1}: {lines[records[-1].line].strip()!r} could be two cells or one "
+                "number. Pass delimiter=',' or decimal=','."
+            )
+        return choose_dialect(place, lines, (Separator(";", False),), point, base)
     if dialect.point == "," and point is None:
         _refuse_possible_thousands(place, records)
     if dialect.separator == WHITESPACE and len(separators) > 1 and point is None:
@@ -152,3 +159,12 @@ def _refuse_second_separator(place: object, lines: list[str], records: list[Reco
             f"{place}, line {rows[0].line + 1}: the comma in {rows[0].cells[marked.pop()]!r} could part two cells, "
             "as the spaces do. Pass delimiter=', ' if it does, and else delimiter=' ' or decimal=','."
         )
+
+
+def _may_be_one_column(lines: list[str], records: list[Record], point: str | None) -> bool:
+    """Decimal commas show by a single name above them, or by a fraction such as 05."""
+    named = len(records[0].cells) == 1 and len(records) > 1
+    rows = [lines[line].strip() for line, _ in records[named:]]
+    if point == "." or not all(re.fullmatch(r"-?\d+(,\d+)?", row) for row in rows) or usual_width(records) != 2:
+        return False
+    return point == "," or (named and " " not in records[0].cells[0]) or any(re.search(r",0\d", row) for row in rows)

@@ -25,12 +25,16 @@ class Top:
         records = self._records
         start = next((i for i, record in enumerate(records) if self._spans_table(record)), 0)
         above = records[start - 1] if start else None
-        if above and stated is not False and self._could_be_data(records[start].cells):
+        is_name = above and (stated or not self._could_be_data(above.cells))
+        if above and is_name and stated is not False and self._could_be_data(records[start].cells):
             # R writes no name above its row names.
-            numbered = [record.cells[0] for record in records[start : start + 3]] == ["1", "2", "3"]
+            firsts = [record.cells[0] for record in records[start:]]
+            numbered = self._width > 2 and any(firsts == list(map(str, range(n, n + len(firsts)))) for n in (0, 1))
             if len(above.cells) == self._width - 1 and (stated or numbered or names & set(above.cells)):
                 return above._replace(cells=["", *above.cells]), start
-            if stated:
+            like_names = len(above.cells) > 1 and all(re.fullmatch(r"[^\W\d]\S*", cell) for cell in above.cells)
+            parted = not self._dialect.separator.collapse and abs(len(above.cells) - self._width) == 1
+            if stated or (like_names and parted):
                 raise DataError(
                     f"{self._place}, line {above.line + 1}: the header has {len(above.cells)} cell(s), but the rows "
                     f"have {self._width}. Mend it, or pass over it with skip_lines=."
@@ -80,8 +84,9 @@ class Top:
         if over_numbers and self._numbers.isdisjoint(over_numbers):
             # Cells such as "5.x" and "$5" are damaged numbers, not names.
             return any(not re.match(r"\W*\d", name) for name in names)
-        if len(cells) > 2 and cells == ["", *map(str, range(len(cells) - 1))]:  # As pandas writes unnamed columns.
-            return True
+        counted = [row[0] for row in below[:3]] == ["0", "1", "2"]
+        if not cells[0] and (counted or (len(cells) > 2 and cells[1:] == list(map(str, range(len(cells) - 1))))):
+            return True  # As pandas writes its index, and unnamed columns.
         if not over_numbers or self._looks_like_a_scale(over_numbers, below):
             shown = ", ".join(cells[:6]) + (", ..." if len(cells) > 6 else "")
             raise DataError(
@@ -94,9 +99,11 @@ class Top:
         """Whether these are column numbers, years or the like: evenly spaced, and unlike the rows below."""
         rows = [[cell for cell, numeric in zip(row, self.numeric) if numeric] for row in below]
         scale = [cell for cell in cells if cell in self._numbers]
+        if cells == ["0"] and self._width == 1:
+            return len(rows) > 4 and all(self._dialect.point in cell for (cell,) in rows)
         if not rows or not _evenly_spaced(scale) or _evenly_spaced(rows[0][1:-1] if len(scale) >= 8 else rows[0]):
             return False
-        if len(scale) >= 8:
+        if len(scale) >= 8 or (not all(self.numeric) and 1900 <= int(scale[0]) < int(scale[-1]) <= 2100):
             return True
         fractional = all(sum(self._dialect.point not in cell for cell in row) <= 1 for row in rows)
         return fractional and len(rows) > 1 and (int(scale[0]) >= 100 or scale[:3] == ["0", "1", "2"])

@@ -1,7 +1,8 @@
 """Where a table's data begins, below any title and header. A damaged data row is never taken for either."""
 
 import itertools
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from reader.errors import DataError
@@ -54,6 +55,8 @@ def read_layout(file: TextFile, hints: Hints) -> Layout:
     raw, rest = _first_lines(file, hints)
     # Lines to skip are blanked rather than cut, which keeps the numbering.
     lines = [""] * min(hints.skip_lines, len(raw)) + [line.decode(errors="replace") for line in raw[hints.skip_lines :]]
+    if lines and re.fullmatch(r"sep=.\s*", lines[0]):  # Excel's note to itself.
+        lines[0], hints = "", replace(hints, skip_lines=1)
     base = Dialect(hints.separators[0], ".", hints.thousands, hints.comment)
     dialect, records = choose_dialect(file.path, lines, hints.separators, hints.decimal, base)
     width = usual_width(records)

@@ -16,6 +16,7 @@ from reader.sources.text.numbers import scan_number
 from reader.sources.text.words import matches, trailing_zeros, word_at
 
 _SPACE, _TAB, _QUOTE = b' \t"'
+_NOT_AVAILABLE = uint64(int.from_bytes(b"#N/A", "little"))
 SKIPPED, TEXT, RESPONSE, FEATURE = range(4)
 COMMENT = -1
 """The column of an entry that is a whole comment line."""
@@ -148,7 +149,7 @@ def _comment_end(text: Array, at: int, syntax: Syntax) -> int:
     """Where the line ends if it is a comment, or -1."""
     while text[at] == _SPACE:
         at += 1
-    if text[at] != syntax.comment:
+    if text[at] != syntax.comment or word_at(text, at) & uint64(0xFFFFFFFF) == _NOT_AVAILABLE:
         return -1
     while not _ends_line(text[at]):
         at += 1
@@ -229,7 +230,8 @@ def scan_rows(
         if cells < 0:
             return row, entry_count, odd_count, line, cells
         at = _next_line(text, end, stop)
-        if _are_empty(text, edges, 0, cells):
+        # A lone "" is how a table of one column writes a missing cell.
+        if _are_empty(text, edges, 0, cells) and not (width == cells == 1 and text[line] == _QUOTE):
             continue
         if cells != width and (cells < width or not _are_empty(text, edges, width, cells)):
             return row, entry_count, odd_count, line, cells

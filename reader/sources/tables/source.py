@@ -1,18 +1,19 @@
 """`sources.table`: its arguments, and reading a text file by them."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from reader.arguments import flag, whole_number
-from reader.errors import ArgumentError
+from reader.errors import ArgumentError, DataError
 from reader.sources.base import Source
 from reader.sources.files import FilePaths, as_paths
 from reader.sources.formats import refuse_other_format
 from reader.sources.tables.assembly import Part, Request, assemble
 from reader.sources.tables.body import BodyReader
-from reader.sources.tables.cells import Vocabulary, WidthError
+from reader.sources.tables.cells import LateComma, Vocabulary, WidthError
 from reader.sources.tables.columns import Columns, Heading
 from reader.sources.tables.dialect import TAB, TAB_RUNS, USUAL_SEPARATORS, WHITESPACE, Separator
 from reader.sources.tables.layout import Hints, read_layout
@@ -85,14 +86,19 @@ def _read(path: Path, hints: Hints, request: Request, vocabularies: list[Vocabul
                 hints = dataclasses.replace(hints, separators=(TAB_RUNS,), keep_last_column=False)
             else:
                 raise
-            uneven = error
+            first: DataError = error
+        except LateComma as error:
+            if hints.decimal or hints.thousands or error.could_be_thousands:
+                raise
+            hints, first = dataclasses.replace(hints, decimal=","), error
     del vocabularies[len(known) :]
     for vocabulary, count in zip(vocabularies, known):
         vocabulary.forget_after(count)
     try:
         return _read(path, hints, request, vocabularies)
-    except WidthError as error:
-        raise (error if error.line > uneven.line else uneven) from None
+    except DataError as error:
+        further = isinstance(first, WidthError) and getattr(error, "line", math.inf) > first.line
+        raise (error if further else first) from None
 
 
 def _mark(name: str, value: Any) -> str | None:

@@ -1,0 +1,13 @@
+"""Libraries that only some features need."""
+
+import importlib
+from typing import Any
+
+from reader.errors import ReaderError
+
+
+def from_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ReaderError(f"This needs {module}: pip install 'minibatch-reader[{extra}]'") from error

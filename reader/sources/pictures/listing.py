@@ -1,0 +1,184 @@
+"""Which image files make a data set: a folder, a darknet list or `.data` file, or a CNTK map file."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reader.arguments import suggest
+from reader.dtypes import Ids
+from reader.errors import ArgumentError, DataError
+from reader.sources.classes import NumberedClasses
+from reader.sources.files import as_path, open_bytes
+from reader.sources.pictures.decoding import is_image
+from reader.sources.tables.labels import checked_classes
+
+
+class Listing(NamedTuple):
+    paths: list[str]
+    classes: Sequence[str] | None
+    labels: Ids | None = None
+    skipped: int = 0
+    """Files in a folder that are no images."""
+
+
+def lines_of(path: Path) -> Iterator[tuple[str, str]]:
+    """Each line that holds something, after words that name its place."""
+    with open_bytes(path) as file:
+        try:
+            text = file.read().decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise DataError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    for number, line in enumerate(re.split("\r\n|\r|\n", text), 1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            yield f"{path}, line {number}", line.strip()
+
+
+def class_names(classes: Any) -> Sequence[str] | None:
+    """From a count, a list, a source, or a file with one name a line."""
+    if isinstance(classes, int):
+        return NumberedClasses(classes)
+    if isinstance(classes, str | os.PathLike):
+        classes = [name for _, name in lines_of(as_path("classes", classes))]
+    names: Any = checked_classes(classes)
+    return None if names is None else names
+
+
+def list_images(path: Any, classes: Any, part: str, *, labelled: bool) -> Listing:
+    place, names = as_path("path", path), class_names(classes)
+    if place.is_dir():
+        listing = _folder(place, names, labelled=labelled)
+    elif place.suffix.lower() == ".data":
+        listing = _data_file(place, names, part, labelled=labelled)
+    else:
+        listing = _list_file(place, names, labelled=labelled)
+    if not listing.paths:
+        raise DataError(f"{place} has no images.")
+    return listing
+
+
+def _folder(root: Path, classes: Sequence[str] | None, *, labelled: bool) -> Listing:
+    files, seen = [], set()
+    for folder, inner, names in os.walk(root, followlinks=True):
+        # A link may lead back to where it is.
+        inner[:] = (
+            [] if os.path.realpath(folder) in seen else sorted(n for n in inner if n[0] != "." and n != "__MACOSX")
+        )
+        seen.add(os.path.realpath(folder))
+        files += [Path(folder, name) for name in sorted(names)]
+    images = list(filter(is_image, files))
+    listing = Listing(list(map(str, images)), classes, skipped=len(files) - len(images))
+    loose = [image for image in images if image.parent == root]
+    if not labelled or (len(loose) == len(images) and classes is None):
+        return listing
+    if loose:
+        raise DataError(f"{loose[0]} lies beside the classes' folders, so it has no class. Move it into one.")
+    # An empty folder keeps its number, so that training and test sets agree.
+    own = sorted(
+        entry.name for entry in root.iterdir() if entry.is_dir() and entry.name[0] != "." and entry.name != "__MACOSX"
+    )
+    ids = {name: index for index, name in enumerate(classes or own)}
+    folders = [image.relative_to(root).parts[0] for image in images]
+    for unknown in sorted(set(folders) - set(ids)):
+        raise DataError(f"{root / unknown}: this folder is none of the classes given. {suggest(unknown, ids)}")
+    return listing._replace(classes=list(ids), labels=np.array([ids[name] for name in folders], np.int64))
+
+
+def _beside(file: Path, name: str) -> Path:
+    """darknet's paths start at the working folder, but a data set that was moved has them start at its list."""
+    return file.parent / name if (file.parent / name.partition("@")[0]).exists() else Path(name)
+
+
+def _data_file(file: Path, classes: Sequence[str] | None, part: str, *, labelled: bool) -> Listing:
+    settings: dict[str, str] = {}
+    for place, line in lines_of(file):
+        key, equals, value = map(str.strip, line.partition("="))
+        if not equals and not line.startswith(";"):
+            raise DataError(f"{place}: {line!r} must have the form key = value.")
+        settings.setdefault(key, value)
+    if part not in settings:
+        raise DataError(f"{file} has no list for part={part!r}. {suggest(part, settings)}")
+    names = settings.get("labels") or settings.get("names")
+    classes = classes or (class_names(_beside(file, names)) if names else None)
+    if classes and settings.get("classes", str(len(classes))) != str(len(classes)):
+        raise DataError(f"{file} says classes = {settings['classes']}, but {len(classes)} are listed.")
+    return _list_file(_beside(file, settings[part]), classes, labelled=labelled)
+
+
+def _list_file(file: Path, classes: Sequence[str] | None, *, labelled: bool) -> Listing:
+    lines = list(lines_of(file))
+    is_map = any("\t" in line for _, line in lines)
+    entries = [_map_line(place, line, classes) if is_map else (line, 0) for place, line in lines]
+    names = [re.sub(r"^\.\.\.[/\\]?", "", name).replace("\\", "/") for name, _ in entries]
+    root = file.parent if names and _beside(file, names[0]) != Path(names[0]) else Path()
+    paths = [str(root / name) for name in names]
+    if not labelled or not paths or not (is_map or classes):
+        return Listing(paths, classes)
+    if is_map:
+        labels = np.array([label for _, label in entries], np.int64)
+        return Listing(paths, classes or NumberedClasses(int(labels.max()) + 1), labels)
+    if isinstance(classes, NumberedClasses) and len(classes) > 10**6:
+        raise ArgumentError("classes= must name the classes that the paths hold.")
+    ids = {name: index for index, name in enumerate(classes or ())}
+    return Listing(
+        paths, classes, np.array([_class_in(place, name, ids) for (place, _), name in zip(lines, names)], np.int64)
+    )
+
+
+def _map_line(place: str, line: str, classes: Sequence[str] | None) -> tuple[str, int]:
+    cells = [cell.strip() for cell in line.split("\t")]
+    if len(cells) not in (2, 3):
+        raise DataError(
+            f"{place}: a map file's line is a path, a tab and a class, but this has {len(cells)} column(s)."
+        )
+    if not re.fullmatch("[0-9]{1,15}", cells[-1]) or (classes and int(cells[-1]) >= len(classes)):
+        limit = f" to {len(classes) - 1}" if classes else " up"
+        raise DataError(f"{place}: the class {cells[-1]!r} must be a whole number from 0{limit}.")
+    return cells[-2], int(cells[-1])
+
+
+def _class_in(place: str, path: str, ids: dict[str, int]) -> int:
+    """A class is a folder's whole name, or whole words of the file's. So `cat` is not found in `bobcat`."""
+    *folders, name = path.split("/")
+    stem = name.rpartition(".")[0] or name
+    words = [match.span() for match in re.finditer(r"[^\W_]+", stem)]
+    spans = [(a, b) for i, (a, _) in enumerate(words) for _, b in words[i:] if stem[a:b] in ids]
+    # Of `dog` within `hot_dog`, only the longer counts.
+    found = {stem[a:b] for a, b in spans if not any(c <= a and b <= d and (c, d) != (a, b) for c, d in spans)}
+    found.update(folder for folder in folders if folder in ids)
+    if len(found) != 1:
+        held = f"holds the classes {sorted(found)}" if found else "holds none of the classes as a whole word"
+        raise DataError(f"{place}: {path!r} {held}, but must hold just one. Rename it, or use a map file.")
+    return ids[found.pop()]
+
+
+def label_file(image: str) -> Path:
+    """In the nearest `images` folder's twin, `labels`; or else beside the image."""
+    parts = list(Path(image).with_suffix(".txt").parts)
+    beside = Path(*parts)
+    for index in reversed(range(len(parts) - 1)):
+        if parts[index] in ("images", "JPEGImages", "imgs"):
+            twin = Path(*parts[:index], "labels", *parts[index + 1 :])
+            return beside if not twin.exists() and beside.exists() else twin
+    return beside
+
+
+def number_rows(file: Path, width: int | None) -> Iterator[tuple[str, list[float]]]:
+    for place, line in lines_of(file):
+        try:
+            numbers = list(map(float, line.split()))
+        except ValueError:
+            numbers = []
+        if not numbers or width not in (None, len(numbers)) or not np.isfinite(numbers).all():
+            raise DataError(f"{place}: {line[:80]!r} must be {width or 'some'} numbers, parted by spaces.")
+        yield place, numbers
+
+
+def class_id(place: str, number: float, classes: Sequence[str] | None) -> int:
+    limit = len(classes) if classes else 2**24
+    if not number.is_integer() or not 0 <= number < limit:
+        raise DataError(f"{place}: the class {number:g} must be a whole number from 0 to {limit - 1}.")
+    return int(number)

@@ -1,0 +1,109 @@
+"""Images with classes, tags, masks, partners or their own larger selves."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reader.arguments import whole_number
+from reader.errors import ArgumentError, DataError
+from reader.sources.base import Imaging, Source
+from reader.sources.files import FilePath
+from reader.sources.pictures.column import Pictures
+from reader.sources.pictures.listing import class_id, label_file, list_images, number_rows
+
+UNDECIDED = -1234.0
+"""darknet's mark for a comparison that its loss ignores."""
+
+
+def images(
+    path: FilePath, *, classes: Any = None, part: str = "train", color: str = "rgb", cache_bytes: int = 0
+) -> Source:
+    """uint8 `features`, channels first and upright, and `labels` if there are classes."""
+    paths, names, labels, skipped = list_images(path, classes, part, labelled=True)
+    arrays = {} if labels is None else {"labels": labels}
+    return Pictures({"features": paths}, arrays, color=color, cache_bytes=cache_bytes, classes=names, skipped=skipped)
+
+
+def tagged(path: FilePath, *, classes: Any, part: str = "train", color: str = "rgb", cache_bytes: int = 0) -> Source:
+    """Multi-hot `labels`, from a file of class ids for each image. An image with no such file has no tag."""
+    paths, names, _, skipped = list_images(path, classes, part, labelled=False)
+    labels = np.zeros((len(paths), _count(names)), np.float32)
+    for row, file in zip(labels, map(label_file, paths)):
+        for place, tags in number_rows(file, None) if file.exists() else ():
+            row[[class_id(place, tag, names) for tag in tags]] = 1
+    if not labels.any():
+        raise DataError(f"{path}: no image has a tag. The first one's were sought at {label_file(paths[0])}.")
+    return Pictures(
+        {"features": paths}, {"labels": labels}, color=color, cache_bytes=cache_bytes, classes=names, skipped=skipped
+    )
+
+
+def masks(
+    path: FilePath, masks: FilePath | None = None, *, part: str = "train", color: str = "rgb", cache_bytes: int = 0
+) -> Source:
+    """Each image with the `mask` of its name in the folder `masks` or, as in darknet, with NAME-label beside it."""
+    listing = list_images(path, None, part, labelled=False)
+    stems = {os.path.splitext(image)[0]: image for image in listing.paths}
+    if masks is None:
+        folders = sorted({os.path.dirname(image) or "." for image in listing.paths})
+        paths = [image for stem, image in stems.items() if not stem.endswith("-label")]
+        known = [file for folder in folders for file in list_images(folder, None, part, labelled=False).paths]
+        keys = [os.path.normpath(os.path.splitext(image)[0]) + "-label" for image in paths]
+        names = [os.path.normpath(os.path.splitext(file)[0]) for file in known]
+    else:
+        paths, known = listing.paths, list_images(masks, None, part, labelled=False).paths
+        keys, names = ([Path(file).stem for file in files] for files in (paths, known))
+    partners: dict[str, set[str]] = {}
+    for name, file in zip(names, known):
+        partners.setdefault(name, set()).add(os.path.normpath(file))
+    for image, key in zip(paths, keys):
+        if len(partners.get(key, ())) != 1:
+            raise DataError(f"{image} needs just one mask named {key}, but has {sorted(partners.get(key, ()))}.")
+    if not paths or (masks is not None and len(set(keys)) < len(set(paths))):
+        raise DataError(f"{path} must have images, each with a name of its own to find its mask by.")
+    files = {"features": paths, "mask": [min(partners[key]) for key in keys]}
+    return Pictures(
+        files, {}, color=color, cache_bytes=cache_bytes, followers={"mask": "mask"}, skipped=listing.skipped
+    )
+
+
+def super_resolution(
+    path: FilePath, scale: int, *, part: str = "train", color: str = "rgb", cache_bytes: int = 0
+) -> Source:
+    """The reader serves `target` as the transforms of `features` make it, and `features` `scale` times smaller."""
+    listing = list_images(path, None, part, labelled=False)
+    source = Pictures({"features": listing.paths}, {}, color=color, cache_bytes=cache_bytes, skipped=listing.skipped)
+    source.imaging = Imaging({}, whole_number("scale", scale, 2))
+    return source
+
+
+def compared(path: FilePath, *, classes: Any, part: str = "train", color: str = "rgb", cache_bytes: int = 0) -> Source:
+    """Images two by two, as `features` and `other`. For each class, `labels` says which overlaps it by over a half."""
+    paths, names, _, skipped = list_images(path, classes, part, labelled=False)
+    if len(paths) % 2:
+        raise DataError(f"{path} has {len(paths)} images, so the last has no partner.")
+    best = np.zeros((len(paths), _count(names)))
+    for row, file in zip(best, map(label_file, paths)):
+        for place, (label, overlap) in number_rows(file, 2):
+            index = class_id(place, label, names)
+            row[index] = max(row[index], overlap)
+    wins = np.stack([(best[::2] > 0.5) & (best[1::2] < 0.5), (best[::2] < 0.5) & (best[1::2] > 0.5)], axis=-1)
+    labels = np.where(wins.any(axis=-1, keepdims=True), wins, UNDECIDED).astype(np.float32)
+    files, options = {"features": paths[::2], "other": paths[1::2]}, {"other": "picture"}
+    return Pictures(
+        files,
+        {"labels": labels},
+        color=color,
+        cache_bytes=cache_bytes,
+        followers=options,
+        classes=names,
+        skipped=skipped,
+    )
+
+
+def _count(classes: Any) -> int:
+    if not classes:
+        raise ArgumentError("classes= must be their number, their names or a file of names.")
+    return len(classes)

@@ -1,0 +1,191 @@
+"""A source with its images decoded and augmented, for the other transforms to go on from."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from reader.dtypes import Array, Ids
+from reader.errors import ArgumentError, DataError
+from reader.sources.base import Imaging, Piece, Source, Stream
+from reader.sources.pictures.column import PictureColumn, unequal_size
+from reader.timeline import shuffles
+from reader.transforms.images import resampling
+from reader.transforms.images.colour import Recolor
+from reader.transforms.images.frames import Frames, ImageTransform
+from reader.transforms.images.geometry import CenterCrop, DarknetCrop, Flip, PaddedCrop
+from reader.transforms.layout import channels_are_last
+
+# Files are opened this many at a time, since their sizes are needed before any is decoded.
+_OPEN_AT_ONCE = 32
+
+
+def with_images(source: Source, transforms: Any, seed: int) -> tuple[Source, Any]:
+    """Take the image transforms off the front of each chain, and put them into the source."""
+    if not isinstance(transforms, Mapping | None):
+        return source, transforms
+    chains, rest = {"features": []} if source.imaging else dict[str, list[ImageTransform]](), dict(transforms or {})
+    for name, chain in rest.items():
+        items = list(chain) if isinstance(chain, list | tuple) else [chain]
+        leading = [item for item in items if isinstance(item, ImageTransform)]
+        if leading != items[: len(leading)]:
+            raise ArgumentError(f"transforms[{name!r}]: put {leading} before the other transforms.")
+        if leading:
+            if source.imaging and name != "features":
+                raise ArgumentError(
+                    f"transforms[{name!r}]: give {leading} to 'features', which the other streams follow."
+                )
+            chains[name], rest[name] = leading, items[len(leading) :]
+    return (Augmented(source, chains, seed), rest) if chains else (source, transforms)
+
+
+class Chain:
+    """One stream's image transforms."""
+
+    def __init__(self, stream: Stream, transforms: Sequence[ImageTransform], seed: int, *, files: bool) -> None:
+        self._transforms, self._seed = transforms, seed
+        name, shape, dtype = stream
+        if len(shape) not in (2, 3):
+            raise ArgumentError(f"{transforms[0]} needs images, but there is {stream}. Reshape the array first.")
+        self._last = not files and channels_are_last(shape)
+        channels, *self.stored_size = (
+            (1, *shape) if len(shape) == 2 else (shape[2], *shape[:2]) if self._last else shape
+        )
+        padded = [isinstance(item, PaddedCrop | CenterCrop) for item in transforms]
+        if any(isinstance(item, DarknetCrop) and item.angle and any(padded[:i]) for i, item in enumerate(transforms)):
+            raise ArgumentError(f"transforms[{name!r}]: a DarknetCrop that turns must come before any other crop.")
+        width, height = self.frames(np.array([self.stored_size]), np.zeros(1, np.int64)).size[0].astype(int).tolist()
+        self.shape = (channels, height, width)
+        self.output = stream._replace(shape=(height, width, channels) if self._last else self.shape[-len(shape) :])
+        simple = all(
+            isinstance(item, PaddedCrop) or (isinstance(item, Flip) and not item.vertical) for item in transforms
+        )
+        self.only_shifts = simple and sum(padded) <= 1 and self.output == stream and not (files or self._last)
+        """Whether all that it does is to shift and mirror whole pixels, which a gather can."""
+        painted = any(isinstance(item, Recolor) for item in transforms)
+        if dtype.name not in ("uint8", "float32") and not (
+            self.only_shifts and dtype.kind in "biuf" and dtype.name != "float16"
+        ):
+            raise ArgumentError(f"{transforms[0]} needs uint8 or float32 images, but there is {stream}.")
+        if painted and channels not in (1, 3):
+            raise ArgumentError(f"Recolor needs one channel or three, but there is {stream}.")
+
+    def _draws(self, turn: int, positions: Ids) -> Array:
+        draws = np.empty((len(positions), self._transforms[turn].draws))
+        shuffles.uniform(positions, draws, np.uint64(self._seed), turn)
+        return draws
+
+    def frames(self, sizes: Array, positions: Ids) -> Frames:
+        frames = Frames(sizes)
+        for turn, transform in enumerate(self._transforms):
+            transform.move(frames, self._draws(turn, positions))
+        return frames
+
+    def shifts(self, positions: Ids) -> Ids:
+        return resampling.shifts_of(self.frames(np.tile(self.stored_size, (len(positions), 1)), positions))
+
+    def channels_first(self, rows: Array) -> Array:
+        return rows[:, None] if rows.ndim == 3 else rows.transpose(0, 3, 1, 2) if self._last else rows
+
+    def paint(self, rows: Array, positions: Ids) -> None:
+        for turn, transform in enumerate(self._transforms):
+            if isinstance(transform, Recolor):
+                transform.paint(self.channels_first(rows), self._draws(turn, positions))
+
+
+class Augmented(Source):
+    def __init__(self, base: Source, transforms: Mapping[str, Sequence[ImageTransform]], seed: int) -> None:
+        self.base, self.foreign, self.classes = base, base.foreign, base.classes
+        self._imaging = base.imaging or Imaging({})
+        self.chains = {
+            name: Chain(base.stream(name), chain, seed, files=bool(base.imaging)) for name, chain in transforms.items()
+        }
+        self.only_shifts = not base.foreign and all(chain.only_shifts for chain in self.chains.values())
+        self.effort = "light" if self.only_shifts else "heavy"
+        streams = {stream.name: stream for stream in base.streams}
+        streams.update({name: chain.output for name, chain in self.chains.items()})
+        for name, role in self._imaging.followers.items():
+            if role in ("mask", "picture"):
+                streams[name] = streams[name]._replace(shape=(streams[name].shape[0], *streams["features"].shape[1:]))
+        self._made = dict(streams)
+        if scale := self._imaging.scale:
+            channels, height, width = streams["features"].shape
+            if height % scale or width % scale:
+                raise ArgumentError(
+                    f"scale={scale} does not divide {height} x {width}. Add a crop such as RandomCrop({32 * scale})."
+                )
+            streams["target"] = streams["features"]._replace(name="target")
+            streams["features"] = streams["features"]._replace(shape=(channels, height // scale, width // scale))
+        self.streams = tuple(streams.values())
+
+    def __len__(self) -> int:
+        return len(self.base)
+
+    def locate(self, ids: Ids) -> list[Piece]:
+        return self.locate_at(ids, ids)
+
+    def locate_at(self, ids: Ids, positions: Ids) -> list[Piece]:
+        counting = np.arange(len(ids), dtype=np.int64)
+        out = {name: np.empty((len(ids), *shape), dtype) for name, shape, dtype in self._made.values()}
+        pictured = {
+            *self.chains,
+            *(name for name, role in self._imaging.followers.items() if role in ("mask", "picture")),
+        }
+        shifts = {name: chain.shifts(positions) for name, chain in self.chains.items() if chain.only_shifts}
+        for columns, rows, inner in self.base.locate(ids):
+            slots = counting if inner is None else inner
+            for name in out.keys() - pictured:
+                out[name][slots] = columns[name][rows]
+            for name, chain in self.chains.items():
+                if chain.only_shifts:
+                    _shift(
+                        chain.channels_first(columns[name]), rows, shifts[name], chain.channels_first(out[name]), slots
+                    )
+                elif not self.base.imaging:
+                    _warp(chain, columns[name], rows, positions[slots], out[name], slots)
+                else:
+                    for start in range(0, len(rows), _OPEN_AT_ONCE):
+                        part = slice(start, start + _OPEN_AT_ONCE)
+                        self._decode(columns, rows[part], positions[slots[part]], out, slots[part])
+        for name, chain in self.chains.items():
+            chain.paint(out[name], positions)
+        for name in (name for name, role in self._imaging.followers.items() if role == "picture"):
+            self.chains["features"].paint(out[name], positions)
+        if scale := self._imaging.scale:
+            out["target"], out["features"] = out["features"], resampling.shrink(out["features"], scale)
+        return [Piece(out, counting)]
+
+    def _decode(self, columns: Mapping[str, Any], rows: Ids, positions: Ids, out: dict[str, Array], slots: Ids) -> None:
+        followers, chain = self._imaging.followers, self.chains["features"]
+        lead: Frames | None = None
+        for name in ["features", *(name for name, role in followers.items() if role in ("mask", "picture"))]:
+            column: PictureColumn = columns[name]
+            pictures, is_mask = [column.open(row) for row in rows.tolist()], followers.get(name) == "mask"
+            frames = chain.frames(np.array([picture.size for picture in pictures]), positions)
+            lead = lead or frames
+            for index, (picture, slot) in enumerate(zip(pictures, slots.tolist())):
+                size = frames.size[index, ::-1].astype(int).tolist()
+                if is_mask and frames.source_size[index].tolist() != lead.source_size[index].tolist():
+                    raise DataError(f"{picture.path} is a mask of another size than its image. Resize one of them.")
+                if size != list(chain.shape[1:]):
+                    raise unequal_size(picture.path, size, chain.shape[1:])
+                resampling.resample(column.decode(picture), frames, index, out[name][slot], nearest=is_mask)
+        if lead and "boxes" in followers:
+            out["boxes"][slots], out["count"][slots] = lead.moved_boxes(out["boxes"][slots])
+
+
+def _shift(images: Array, rows: Ids, shifts: Ids, out: Array, slots: Ids) -> None:
+    if not (images.flags.c_contiguous and images.dtype.isnative):
+        images, rows = np.ascontiguousarray(images[rows], out.dtype), np.arange(len(rows))
+    _, channels, height, width = out.shape
+    resampling.shift_rows(
+        images.reshape(len(images), -1), out.reshape(len(out), -1), rows, slots, shifts, channels, height, width
+    )
+
+
+def _warp(chain: Chain, images: Array, rows: Ids, positions: Ids, out: Array, slots: Ids) -> None:
+    frames = chain.frames(np.tile(chain.stored_size, (len(rows), 1)), positions)
+    pixels = np.ascontiguousarray(chain.channels_first(images[rows]).transpose(0, 2, 3, 1), out.dtype)
+    targets = chain.channels_first(out)
+    for index, slot in enumerate(slots.tolist()):
+        resampling.resample(pixels[index], frames, index, targets[slot])

@@ -1,0 +1,108 @@
+import colorsys
+from collections import Counter
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from reader import (
+    ArgumentError,
+    CenterCrop,
+    DataReader,
+    Flip,
+    Normalize,
+    PaddedCrop,
+    RandomResizedCrop,
+    Recolor,
+    Resize,
+    sources,
+)
+from reader.testing import check
+
+IMAGES = np.random.default_rng(0).integers(1, 256, (900, 3, 6, 8), np.uint8)
+
+
+def served(images, *chain):
+    (minibatch,) = DataReader(
+        sources.arrays(features=images), len(images), shuffle=False, transforms={"features": chain}
+    )
+    return minibatch["features"]
+
+
+def test_padded_crop_and_flip_take_every_place_evenly():
+    found, padded = served(IMAGES, PaddedCrop(1), Flip()), np.pad(IMAGES, [(0, 0), (0, 0), (1, 1), (1, 1)])
+    places = Counter(
+        (y, x, step)
+        for y, x, step in [(y, x, step) for y in range(3) for x in range(3) for step in (1, -1)]
+        for crop, image in zip(padded[:, :, y : y + 6, x : x + 8][..., ::step], found)
+        if np.array_equal(crop, image)
+    )
+    assert (places.total(), len(places)) == (900, 18)
+    assert min(places.values()) > 25
+
+
+@pytest.mark.parametrize("chain", [[PaddedCrop(3), Flip()], [Flip(), PaddedCrop(9)]])
+def test_the_gather_and_the_resampler_agree(chain):
+    last = served(IMAGES.transpose(0, 2, 3, 1), *chain)
+    assert np.array_equal(last.transpose(0, 3, 1, 2), served(IMAGES, *chain))
+
+
+def test_centre_crop_cuts_and_pads():
+    assert np.array_equal(served(IMAGES, CenterCrop((2, 4)), CenterCrop(4))[:, :, 1:3], IMAGES[:, :, 2:4, 2:6])
+    assert not served(IMAGES, CenterCrop((2, 4)), CenterCrop(4))[:, :, [0, 3]].any()
+
+
+@pytest.mark.parametrize("size", [150, 100, 61, 33, 9])
+def test_shrinking_does_not_alias(size):
+    stripes = np.tile(np.uint8([0, 255]), (1, 300, 150))
+    assert served(stripes, Resize(size))[0, 1:-1, 1:-1].std() < 6
+
+
+@pytest.mark.parametrize("size", [(40, 70), (11, 13), (300, 400)])
+def test_resizing_is_close_to_pillows(size):
+    smooth = Image.fromarray(IMAGES[0].transpose(1, 2, 0)).resize((200, 150), Image.BICUBIC)
+    found = served(np.asarray(smooth)[None], Resize(size))[0]
+    assert np.abs(found - np.asarray(smooth.resize(size[::-1], Image.BILINEAR), float))[1:-1, 1:-1].mean() < 1.5
+
+
+def test_random_resized_crops_have_the_stated_areas():
+    ramps = np.broadcast_to(np.float32(np.mgrid[:100, :100]), (500, 2, 100, 100))
+    found = served(ramps, RandomResizedCrop(100, scale=(0.2, 0.5)))
+    height, width = ((found[:, i, 75, 75] - found[:, i, 25, 25]) * 2 for i in range(2))
+    assert ((height * width).min(), (height * width).max()) == pytest.approx((2000, 5000), rel=0.04)
+    assert ((width / height).min(), (width / height).max()) == pytest.approx((3 / 4, 4 / 3), rel=0.04)
+
+
+def test_recolor_is_darknets():
+    pixels = np.broadcast_to(np.float32([[0.4, 0.1], [0.3, 0.2], [0.2, 0.15]])[:, None], (2000, 3, 1, 2))
+    found = served(pixels, Recolor(0.1, 1.5, 2))
+    hsv = np.array([[colorsys.rgb_to_hsv(*pixel) for pixel in image[:, 0].T] for image in [pixels[0], *found]])
+    turn, factors = (hsv[1:, :, 0] - hsv[0, :, 0] + 0.5) % 1 - 0.5, hsv[1:, :, 1:] / hsv[0, :, 1:]
+    assert turn[:, 0] == pytest.approx(turn[:, 1], abs=1e-4)
+    assert (turn.min(), turn.max()) == pytest.approx((-0.1, 0.1), abs=2e-3)
+    assert [*factors.min((0, 1)), *factors.max((0, 1))] == pytest.approx([1 / 1.5, 0.5, 1.5, 2], abs=0.01)
+    assert np.array_equal(served(IMAGES, Recolor()), IMAGES)
+
+
+@pytest.mark.parametrize(
+    ("images", "chain", "message"),
+    [
+        (IMAGES, [Normalize(), Flip()], "before the other"),
+        (IMAGES[:, 0, 0], [Flip()], "needs images"),
+        (IMAGES * 1.0, [Resize(3)], "uint8 or float32"),
+    ],
+)
+def test_misuse_is_named(images, chain, message):
+    with pytest.raises(ArgumentError, match=message):
+        served(images, *chain)
+
+
+def test_the_framework_finds_the_draws_fresh():
+    def make(features, labels, minibatch_size, shuffle, seed, rank, world_size, num_workers):
+        grey = np.full((len(labels), 1, 1), 0.25, np.float32)
+        options = {"shuffle": shuffle, "seed": seed, "shard": (rank, world_size), "num_workers": num_workers}
+        source = sources.arrays(features=features, labels=labels, noise=grey)
+        return DataReader(source, minibatch_size, transforms={"noise": Recolor(exposure=2)}, **options)
+
+    report = check(make, only=["augmentation", "seeding", "resume"])
+    assert len(report.passed) == 3, report
