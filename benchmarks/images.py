@@ -5,6 +5,7 @@ import os
 import random
 import sys
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -102,6 +103,7 @@ def dali(files, *, fused):
 
 
 def run():
+    warnings.filterwarnings("ignore", "This DataLoader will create")
     folder = Path(os.environ.get("JPEGS", Path(__file__).parents[2] / "shared/data/coco/images/train2017"))
     if not (found := sorted(map(str, folder.glob("*.jpg")))):
         sys.exit("Set JPEGS to a folder of photographs.")

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,3 +50,11 @@ def c_function(function: Callable[..., Any], signature: Any) -> Any:
 def inline(function: Function) -> Function:
     """Compile a helper into the kernels that call it."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def emit_prefetch(builder: Any, address: Any) -> None:
+    """For intrinsics: ask for the cache line at `address`, which need not be valid."""
+    word = ir.IntType(32)
+    prototype = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+    function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+    builder.call(function, [address, word(0), word(3), word(1)])

@@ -34,6 +34,9 @@ class Gather:
             function = host_kernels.convert_rows if conversion.one_hot is None else host_kernels.one_hot_rows
             function = host_kernels.standardize_rows if conversion.standardizes else function
             self._values, size = conversion.values, conversion.size
+            if conversion.scaling is not None and size > 1:
+                self._values = _by_channel(self._values, self.output.shape[0])
+                size = self._values.shape[1]
         else:
             # These move plain words, so a few compiled kernels serve every type.
             function = host_kernels.transpose_rows if conversion.transposed else host_kernels.copy_rows
@@ -82,6 +85,12 @@ class Gather:
             return None
         stride, uneven = divmod(array.strides[0] * self._words, array.itemsize or 1)
         return None if uneven else (array.ctypes.data, stride)
+
+
+def _by_channel(scaling: Array, channels: int) -> Array:
+    """One value for each channel, if they have no more, which saves the kernel two loads for each element."""
+    planes = scaling.reshape(2, channels, -1)
+    return planes[..., 0].copy() if (planes == planes[..., :1]).all() else scaling
 
 
 def _refusal(output: Stream, array: Array, rows: Ids, ids: Ids, slots: Ids, index: int) -> Exception:

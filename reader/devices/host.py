@@ -51,6 +51,8 @@ class Host:
         self._crew = Crew(self._workers)
         # Emptied to cancel the tasks that hold it.
         self._wanted = [True]
+        # A source that works on its rows has more Python to repay.
+        block_bytes = max(block_bytes, _BLOCK_BYTES * 2) if source.effort else block_bytes
         # Users' code may take any time for a row, so it is asked for one minibatch at a time.
         self.block_rows = (
             0

@@ -18,7 +18,7 @@ from numba.extending import intrinsic, overload
 from numpy import float32, float64, uint16, uint32
 
 from reader.dtypes import DType
-from reader.jit import c_function, inline, summing
+from reader.jit import c_function, emit_prefetch, inline, summing
 
 # Numba has no 16-bit floats. They travel as integer types of their own, which pick the conversion.
 _HALF = types.Integer("float16_bits", 16, False)
@@ -35,10 +35,7 @@ def _byte_address(builder: Any, pointer: Any, index: Any) -> Any:
 
 def _prefetch_code(_typing: Any, pointer: Any, index: Any, byte: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        address, word = builder.gep(_byte_address(builder, args[0], args[1]), [args[2]]), ir.IntType(32)
-        prototype = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
-        builder.call(function, [address, word(0), word(3), word(1)])
+        emit_prefetch(builder, builder.gep(_byte_address(builder, args[0], args[1]), [args[2]]))
 
     return types.void(pointer, types.int64, types.int64), generate
 
@@ -180,17 +177,19 @@ def transpose_rows(
 def convert_rows(
     source: Any, stride: int, rows: Any, out: Any, slots: Any, count: int, width: int, values: Any, size: int
 ) -> int:
-    """`values` holds `size` means, then as many deviations: none (a plain cast), one, or one an element."""
+    """`values` is `size` means, then as many deviations: none (a plain cast), or one for each equal part of a row."""
+    length = width // max(size, 1)
     for i in range(count):
         _prefetch_ahead(source, stride, rows, i, count, width)
         start, at = rows[i] * stride, slots[i] * width
         if size == 0:
             for j in range(width):
                 out[at + j] = _narrow(_widen(source[start + j], values), out)
-        elif size == 1:
-            mean, std = values[0], values[1]
-            for j in range(width):
-                out[at + j] = _narrow((_widen(source[start + j], values) - mean) / std, out)
+        elif size < width:
+            for part in range(size):
+                mean, std, first = values[part], values[size + part], part * length
+                for j in range(first, first + length):
+                    out[at + j] = _narrow((_widen(source[start + j], values) - mean) / std, out)
         else:
             for j in range(width):
                 out[at + j] = _narrow((_widen(source[start + j], values) - values[j]) / values[size + j], out)
