@@ -9,15 +9,25 @@ import numpy as np
 from reader.errors import ArgumentError
 from reader.extras import from_extra
 from reader.minibatch import Minibatch
+from reader.sources import Source
+from reader.sources.memory import Arrays
 
 _GAP, _CAPTION = 6, 16
+
+
+def as_bytes(source: Source) -> Source:
+    """Of images in another type, the first few thousand, stretched from black to white."""
+    if source.stream("features").dtype == np.uint8:
+        return source
+    rows = source.read(range(min(len(source), 4096)))
+    values = np.nan_to_num(rows["features"].astype(np.float32))
+    rows["features"] = ((values - values.min()) * (255 / (np.ptp(values) or 1))).astype(np.uint8)
+    return Arrays(rows, source.classes)
 
 
 def write(minibatch: Minibatch, classes: Sequence[str] | None, path: Path) -> None:
     image, draw = from_extra("PIL.Image", "images"), from_extra("PIL.ImageDraw", "images")
     pixels = minibatch["features"]
-    if pixels.dtype != np.uint8:
-        pixels = ((pixels - pixels.min()) * 255 / (np.ptp(pixels) or 1)).astype(np.uint8)
     count, height, width, _ = pixels.shape
     columns = math.ceil(math.sqrt(count))
     step = width + _GAP, height + _CAPTION + _GAP

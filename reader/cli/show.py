@@ -29,6 +29,7 @@ def show(
         if out.exists() and not force:
             raise ArgumentError(f"{out} exists. Pass --force to overwrite it, or another --out.")
         source = data.picture_opening(path, options.collect(None, None, labels, option), boxes=boxes).source()
+        source = contact_sheet.as_bytes(source)
         chain: list[Any] = [transforms.Resize((size, size))]
         if augment:
             chain = [transforms.Jitter(size), transforms.Flip(), transforms.Recolor(0.1, 1.5, 1.5)]

@@ -12,18 +12,22 @@ from reader.errors import ConfigError
 from reader.sources import Source, concat, images
 from reader.transforms import Normalize, OneHot
 from reader.transforms.images import Flip, RandomResizedCrop, Resize
+from reader.transforms.images.frames import ImageTransform
 from reader.transforms.images.geometry import SideCrop
 
 KEYS = ("numCPUThreads", "grayscale", "frameMode", "prefetch")
 _IMAGE_KEYS = ("width", "height", "channels", "mbFormat", "meanFile", "interpolations", "hflip")
 _CROP_KEYS = ("cropType", "sideRatio", "cropRatio", "areaRatio", "aspectRatio", "jitterType")
+_COLOUR_KEYS = ("brightnessRadius", "contrastRadius", "saturationRadius", "intensityStdDev")
 
 
 def open_source(reader: Section, files: list[Path] | None) -> tuple[Source, dict[str, Any], str | None]:
     """The source, its transforms and its layout."""
     features, labels = (_only_section(reader, key) for key in ("width", "labelDim"))
     for section in reader.sections():
-        section.refuse_unknown(("labelDim", "labelType") if section.name == labels.name else _IMAGE_KEYS + _CROP_KEYS)
+        section.refuse_unknown(
+            ("labelDim", "labelType") if section.name == labels.name else _IMAGE_KEYS + _CROP_KEYS + _COLOUR_KEYS
+        )
     labels.choice("labelType", ("classification",))
     height, width, channels, classes = (
         _required(s, key)
@@ -41,6 +45,12 @@ def open_source(reader: Section, files: list[Path] | None) -> tuple[Source, dict
         chain.append(Normalize(_mean(mean, (height, width, channels)), 1))
     layout = features.choice("mbFormat", ("nchw", "nhwc"))
     return source, {"features": chain, "labels": OneHot(classes)}, layout if layout == "nhwc" else None
+
+
+def after_geometry(configured: list[Any], given: Any) -> list[Any]:
+    """The caller's transforms follow the config's, unless they bring a geometry of their own."""
+    chain = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    return chain if any(isinstance(item, ImageTransform) for item in chain) else configured + chain
 
 
 def _only_section(reader: Section, key: str) -> Section:
@@ -66,6 +76,8 @@ def _span(section: Section, key: str) -> tuple[float, float] | None:
 
 
 def _geometry(features: Section, size: tuple[int, int]) -> list[Any]:
+    for key in filter(lambda key: _span(features, key), _COLOUR_KEYS):
+        raise features.error(key, "is not supported. Set it to 0, and pass a Recolor transform.")
     features.choice("interpolations", ("linear",))
     anywhere = features.choice("cropType", ("Center", "Random", "RandomSide", "RandomArea")) != "Center"
     jitters = features.choice("jitterType", ("None", "UniRatio")) == "UniRatio"

@@ -50,6 +50,8 @@ def reader_arguments(
         dtype = {**dict.fromkeys((stream.name for stream in source.streams), precision), **dtype}
     # Streams that the caller says nothing of keep the config's transforms, such as one-hot labels.
     given = overrides.get("transforms") or {}
+    if reads_images and isinstance(given, Mapping) and "features" in given:
+        given = {**given, "features": images.after_geometry(transforms["features"], given["features"])}
     transforms = {**transforms, **given} if isinstance(given, Mapping) else given
     return {"source": source, **options, **overrides, "dtype": dtype, "transforms": transforms}
 

@@ -38,6 +38,7 @@ class Imaging(NamedTuple):
     """The streams that follow its geometry, each as a "mask", "picture", "boxes" or "count"."""
     scale: int = 0
     """If not 0, `features` is served this many times smaller, beside itself as `target`."""
+    color: str = "rgb"
 
 
 class Source(ABC):

@@ -92,7 +92,10 @@ def concat(*sources: Any) -> Source:
     parts = [as_source(source) for source in sources]
     for index, part in enumerate(parts):
         if _form(part) != _form(parts[0]):
-            raise ArgumentError(f"concat needs equal streams, but source {index} is {part} and source 0 is {parts[0]}.")
+            raise ArgumentError(
+                f"concat needs equal streams, but source {index} is {part} and source 0 is {parts[0]}."
+                + " Open images with the same color= and slots=." * bool(part.imaging)
+            )
         if list(part.categories.values()) != list(parts[0].categories.values()):
             raise ArgumentError(f"concat: source {index} has other categories than source 0. Open it with categories=.")
     return parts[0] if len(parts) == 1 else _Concat(parts)

@@ -8,6 +8,7 @@ from PIL import Image
 from reader import (
     ArgumentError,
     CenterCrop,
+    DataError,
     DataReader,
     Flip,
     Normalize,
@@ -89,7 +90,7 @@ def test_recolor_is_darknets():
     [
         (IMAGES, [Normalize(), Flip()], "before the other"),
         (IMAGES[:, 0, 0], [Flip()], "needs images"),
-        (IMAGES * 1.0, [Resize(3)], "uint8 or float32"),
+        (IMAGES.astype(int), [Resize(3)], "uint8, float32"),
     ],
 )
 def test_misuse_is_named(images, chain, message):
@@ -106,3 +107,12 @@ def test_the_framework_finds_the_draws_fresh():
 
     report = check(make, only=["augmentation", "seeding", "resume"])
     assert len(report.passed) == 3, report
+
+
+def test_arrays_of_many_channels_masks_and_bright_floats():
+    planes = np.broadcast_to(np.arange(6, dtype=np.uint8)[:, None, None], (2, 6, 50, 50))
+    assert served(planes, Resize(7))[0, :, 3, 3].tolist() == list(range(6))
+    (minibatch,) = DataReader(sources.arrays(mask=IMAGES[:9, 0] // 128 * 10), 9, transforms={"mask": Resize(20)})
+    assert np.unique(minibatch["mask"]).tolist() == [0, 10]
+    with pytest.raises(DataError, match="from 0 to 1"):
+        served(IMAGES.astype(np.float32), Recolor())

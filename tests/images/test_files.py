@@ -1,6 +1,7 @@
 """Finding, labelling and decoding image files."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from reader import (
     DataError,
     DataReader,
     Flip,
+    Normalize,
     OneHotBoxes,
     RandomCrop,
     RegionGrid,
@@ -230,3 +232,34 @@ def test_an_image_config_with_a_mean_file(picture, write, tmp_path):
     text = f"reader=[readerType=ImageReader;file=map;features=[{features}];labels=[labelDim=2]]"
     (minibatch,) = DataReader.from_config(text, root=tmp_path, minibatch_size=1)
     assert np.array_equal(minibatch["features"][0], pixels[..., ::-1] - [1, 2, 3])
+    (halved,) = DataReader.from_config(text, root=tmp_path, minibatch_size=1, transforms={"features": Normalize(0, 2)})
+    assert np.array_equal(halved["features"], minibatch["features"] / 2)
+
+
+def test_masks_in_mirrored_folders_must_hold_class_ids(picture, tmp_path):
+    for index, folder in enumerate("xy"):
+        picture(f"i/{folder}/0.jpg", (1, 1)), picture(f"m/{folder}/0.png", np.full((1, 1, 3), index + 1, np.uint8))
+    source = sources.masks(tmp_path / "i", tmp_path / "m")
+    assert served(source)["mask"].ravel().tolist() == [1, 2]
+    picture("m/y/0.png", np.uint8([[[255, 0, 0]]]))
+    with pytest.raises(DataError, match=r"0\.png is no mask"):
+        served(source)
+
+
+def test_orientation_wherever_it_is_written(picture, tmp_path):
+    picture("a.jpg", xmp=b'<x tiff:Orientation="6"/>')
+    picture("b.png", (8, 6), exif=b"Exif\0\0garbagegarbage")
+    assert served(sources.images(tmp_path))["features"].shape == (2, 3, 8, 6)
+
+
+def test_lists_from_another_machine(picture, write, tmp_path, monkeypatch):
+    picture("set/#1@2x.png"), write("0 .5 .5 .1 .1", "set/#1@2x.TXT"), write("#1@2x.png\n", "set/list")
+    write("classes=3\ntrain=set\\list\n", "a.data")
+    monkeypatch.chdir(tmp_path)
+    source = pickle.loads(pickle.dumps(sources.boxes("a.data")))
+    monkeypatch.chdir("/")
+    assert (served(source)["count"].tolist(), len(source.classes)) == ([1], 3)
+    with pytest.raises(ArgumentError, match="not only count"):
+        sources.images(tmp_path / "set/list", classes=2)
+    with pytest.raises(ArgumentError, match="color="):
+        sources.concat(sources.images(tmp_path / "set"), sources.images(tmp_path / "set", color="bgr"))

@@ -13,6 +13,7 @@ from reader.sources.base import Imaging, Piece, Source, Stream
 from reader.sources.pictures.decoding import Picture, file_bytes
 
 _TRIED_FOR_SIZE = 20
+_CACHE_LOCK = threading.Lock()
 
 
 class Decoded(NamedTuple):
@@ -30,11 +31,11 @@ class Cache:
     """Keeps the first pictures that fit. Under a shuffle, evicting one for another would gain nothing."""
 
     def __init__(self, budget: int) -> None:
-        self._room, self._lock = whole_number("cache_bytes", budget), threading.Lock()
+        self._room = whole_number("cache_bytes", budget)
         self.kept: dict[tuple[str, str], Decoded] = {}
 
     def offer(self, key: tuple[str, str], pixels: Array) -> None:
-        with self._lock:
+        with _CACHE_LOCK:
             if pixels.nbytes <= self._room and key not in self.kept:
                 self._room -= pixels.nbytes
                 self.kept[key] = Decoded(key[0], (pixels.shape[0], pixels.shape[1]), pixels)
@@ -96,7 +97,7 @@ class Pictures(Source):
         skipped: int = 0,
     ) -> None:
         color, cache = one_of("color", {"gray": "grey"}.get(color, color), ("rgb", "bgr", "grey")), Cache(cache_bytes)
-        self.imaging, self.classes, self.skipped = Imaging(dict(followers or {})), classes, skipped
+        self.imaging, self.classes, self.skipped = Imaging(dict(followers or {}), color=color), classes, skipped
         self.paths = files["features"]
         modes = {name: "mask" if self.imaging.followers.get(name) == "mask" else color for name in files}
         self._columns: dict[str, Any] = {

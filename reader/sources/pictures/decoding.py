@@ -3,6 +3,7 @@
 import functools
 import io
 import os
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from reader.dtypes import Array
 from reader.errors import DataError, ReaderError
 from reader.extras import from_extra
 
+IN_ARCHIVE = re.compile(r"(?<=\.zip)@", re.IGNORECASE)
 MOST_PIXELS = 80_000_000
 # Pillow knows these, but they are no still pictures, or it would run another program on them.
 _NO_STILLS = {"EPS", "PDF", "MPEG", "HDF5", "BUFR", "GRIB", "WMF"}
@@ -45,8 +47,8 @@ def is_image(path: Path) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"), _pillow()[0].open(path, formats=_pillow()[1]):
             return True
-    except (OSError, ValueError):
-        return False
+    except Exception as error:
+        return isinstance(error, _pillow()[0].DecompressionBombError)
 
 
 @contextmanager
@@ -67,12 +69,11 @@ def _archive(path: str, _process: int, _changed: int) -> zipfile.ZipFile:
 
 def file_bytes(path: str) -> bytes:
     """`a.zip@/b.jpg` is a member of an archive."""
-    archive, marker, member = path.partition(".zip@")
+    archive, *member = IN_ARCHIVE.split(path, 1)
     with _naming(path):
-        if not marker:
+        if not member:
             return Path(path).read_bytes()
-        archive += ".zip"
-        return _archive(archive, os.getpid(), os.stat(archive).st_mtime_ns).read(member.replace("\\", "/").lstrip("/"))
+        return _archive(archive, os.getpid(), os.stat(archive).st_mtime_ns).read(member[0].lstrip("/"))
 
 
 class Picture:
@@ -84,11 +85,20 @@ class Picture:
             self._image = image = _pillow()[0].open(io.BytesIO(self._content), formats=_pillow()[1])
             if image.width * image.height > MOST_PIXELS:
                 raise DataError(f"{path} has {image.width} x {image.height} pixels, over the limit of {MOST_PIXELS}.")
-            # Looking for the tag in a PNG that shows none would decode it.
-            tagged = "exif" in image.info or image.format not in ("JPEG", "PNG")
-            self._orientation = image.getexif().get(_ORIENTATION, 1) if tagged and image.format != "TIFF" else 1
+        self._orientation = self._find_orientation()
         self.size: tuple[int, int] = image.size if self._orientation in (5, 6, 7, 8) else image.size[::-1]
         """Height and width, upright."""
+
+    def _find_orientation(self) -> int:
+        image = self._image
+        # Pillow turns a TIFF by itself. It would decode a PNG to look for the tag.
+        untagged_png = image.format == "PNG" and not any(mark in self._content for mark in (b"eXIf", b"exif", b"xmp"))
+        if image.format == "TIFF" or untagged_png:
+            return 1
+        try:
+            return int(image.getexif().get(_ORIENTATION, 1))
+        except Exception:  # A damaged tag says nothing, and damaged pixels are reported when they are decoded.
+            return 1
 
     def pixels(self) -> Array:
         """uint8, height x width x channels."""
@@ -113,17 +123,24 @@ class Picture:
         return pixels
 
     def _convert(self, image: Any) -> Array:
-        if self._mode == "mask" and image.mode.startswith("I"):
-            if np.asarray(image).max() > 255:
-                raise DataError(f"{self.path} is a mask with values over 255. Save it with 8 bits.")
-            image = image.convert("L")
-        elif image.mode.startswith("I"):
-            image = _pillow()[0].fromarray(np.rint(np.asarray(image).clip(0, 65535) / 257).astype(np.uint8))
-        if "transparency" in image.info and self._mode != "mask":
+        if self._mode == "mask":
+            return self._classes(image)
+        if image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PPM", "PNG")):
+            image = _pillow()[0].fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
+        if "transparency" in image.info or image.mode == "LAB":
             image = image.convert("RGBA")
-        # A palette's indices are a mask's classes.
-        wanted = (
-            "RGB" if self._mode in ("rgb", "bgr") else image.mode if (self._mode, image.mode) == ("mask", "P") else "L"
+        pixels = np.asarray(image.convert("L" if self._mode == "grey" else "RGB")).reshape(
+            image.height, image.width, -1
         )
-        pixels = np.asarray(image.convert(wanted)).reshape(image.height, image.width, -1)
         return pixels[..., ::-1] if self._mode == "bgr" else pixels
+
+    def _classes(self, image: Any) -> Array:
+        """A palette's indices, or the values as stored."""
+        values = np.asarray(image).reshape(image.height, image.width, -1)
+        coloured = values.shape[2] > 2 and (values[..., :3] != values[..., :1]).any()
+        classes = values[..., :1].astype(np.uint8)
+        if values.dtype == bool:
+            return np.minimum(classes, 1)
+        if coloured or (classes != values[..., :1]).any():
+            raise DataError(f"{self.path} is no mask of class ids from 0 to 255. Save it in grey, or with a palette.")
+        return classes

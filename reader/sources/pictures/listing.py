@@ -13,7 +13,7 @@ from reader.dtypes import Ids
 from reader.errors import ArgumentError, DataError
 from reader.sources.classes import NumberedClasses
 from reader.sources.files import as_path, open_bytes
-from reader.sources.pictures.decoding import is_image
+from reader.sources.pictures.decoding import IN_ARCHIVE, is_image
 from reader.sources.tables.labels import checked_classes
 
 
@@ -26,14 +26,14 @@ class Listing(NamedTuple):
 
 
 def lines_of(path: Path) -> Iterator[tuple[str, str]]:
-    """Each line that holds something, after words that name its place."""
+    """Each line that holds something, after words that name its place. A comment starts with # and a blank."""
     with open_bytes(path) as file:
         try:
             text = file.read().decode("utf-8-sig")
         except UnicodeDecodeError:
             raise DataError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
     for number, line in enumerate(re.split("\r\n|\r|\n", text), 1):
-        if line.strip() and not line.lstrip().startswith("#"):
+        if line.strip() and not re.match(r"#\s", line.strip()):
             yield f"{path}, line {number}", line.strip()
 
 
@@ -42,13 +42,13 @@ def class_names(classes: Any) -> Sequence[str] | None:
     if isinstance(classes, int):
         return NumberedClasses(classes)
     if isinstance(classes, str | os.PathLike):
-        classes = [name for _, name in lines_of(as_path("classes", classes))]
+        return [name for _, name in lines_of(as_path("classes", classes))]
     names: Any = checked_classes(classes)
     return None if names is None else names
 
 
 def list_images(path: Any, classes: Any, part: str, *, labelled: bool) -> Listing:
-    place, names = as_path("path", path), class_names(classes)
+    place, names = Path(os.path.abspath(as_path("path", path))), class_names(classes)
     if place.is_dir():
         listing = _folder(place, names, labelled=labelled)
     elif place.suffix.lower() == ".data":
@@ -61,13 +61,11 @@ def list_images(path: Any, classes: Any, part: str, *, labelled: bool) -> Listin
 
 
 def _folder(root: Path, classes: Sequence[str] | None, *, labelled: bool) -> Listing:
-    files, seen = [], set()
+    files = []
     for folder, inner, names in os.walk(root, followlinks=True):
         # A link may lead back to where it is.
-        inner[:] = (
-            [] if os.path.realpath(folder) in seen else sorted(n for n in inner if n[0] != "." and n != "__MACOSX")
-        )
-        seen.add(os.path.realpath(folder))
+        above = {os.path.realpath(parent) for parent in (Path(folder), *Path(folder).parents)}
+        inner[:] = sorted(n for n in inner if _is_content(n) and os.path.realpath(Path(folder, n)) not in above)
         files += [Path(folder, name) for name in sorted(names)]
     images = list(filter(is_image, files))
     listing = Listing(list(map(str, images)), classes, skipped=len(files) - len(images))
@@ -77,32 +75,52 @@ def _folder(root: Path, classes: Sequence[str] | None, *, labelled: bool) -> Lis
     if loose:
         raise DataError(f"{loose[0]} lies beside the classes' folders, so it has no class. Move it into one.")
     # An empty folder keeps its number, so that training and test sets agree.
-    own = sorted(
-        entry.name for entry in root.iterdir() if entry.is_dir() and entry.name[0] != "." and entry.name != "__MACOSX"
-    )
-    ids = {name: index for index, name in enumerate(classes or own)}
+    own = sorted(entry.name for entry in root.iterdir() if entry.is_dir() and _is_content(entry.name))
+    ids = _ids(classes or own)
     folders = [image.relative_to(root).parts[0] for image in images]
     for unknown in sorted(set(folders) - set(ids)):
         raise DataError(f"{root / unknown}: this folder is none of the classes given. {suggest(unknown, ids)}")
     return listing._replace(classes=list(ids), labels=np.array([ids[name] for name in folders], np.int64))
 
 
-def _beside(file: Path, name: str) -> Path:
+def _is_content(folder: str) -> bool:
+    return not folder.startswith(".") and folder != "__MACOSX"
+
+
+def _ids(classes: Sequence[str]) -> dict[str, int]:
+    ids = {name: index for index, name in enumerate(classes)}
+    if len(ids) < len(classes):
+        twice = next(name for index, name in enumerate(classes) if ids[name] != index)
+        raise DataError(f"The classes list {twice!r} twice, so a path cannot tell which is meant.")
+    return ids
+
+
+def _root(file: Path, names: Sequence[str]) -> Path:
     """darknet's paths start at the working folder, but a data set that was moved has them start at its list."""
-    return file.parent / name if (file.parent / name.partition("@")[0]).exists() else Path(name)
+    return max(
+        (file.parent, Path.cwd()),
+        key=lambda root: sum((root / IN_ARCHIVE.split(name)[0]).exists() for name in names[:20]),
+    )
+
+
+def _beside(file: Path, name: str) -> Path:
+    name = name.replace("\\", "/")
+    return _root(file, [name]) / name
 
 
 def _data_file(file: Path, classes: Sequence[str] | None, part: str, *, labelled: bool) -> Listing:
     settings: dict[str, str] = {}
     for place, line in lines_of(file):
         key, equals, value = map(str.strip, line.partition("="))
-        if not equals and not line.startswith(";"):
+        if not equals and not line.startswith((";", "#")):
             raise DataError(f"{place}: {line!r} must have the form key = value.")
         settings.setdefault(key, value)
     if part not in settings:
         raise DataError(f"{file} has no list for part={part!r}. {suggest(part, settings)}")
     names = settings.get("labels") or settings.get("names")
     classes = classes or (class_names(_beside(file, names)) if names else None)
+    if not (classes or labelled) and re.fullmatch("[0-9]{1,8}", settings.get("classes", "")):
+        classes = NumberedClasses(int(settings["classes"]))
     if classes and settings.get("classes", str(len(classes))) != str(len(classes)):
         raise DataError(f"{file} says classes = {settings['classes']}, but {len(classes)} are listed.")
     return _list_file(_beside(file, settings[part]), classes, labelled=labelled)
@@ -113,23 +131,24 @@ def _list_file(file: Path, classes: Sequence[str] | None, *, labelled: bool) -> 
     is_map = any("\t" in line for _, line in lines)
     entries = [_map_line(place, line, classes) if is_map else (line, 0) for place, line in lines]
     names = [re.sub(r"^\.\.\.[/\\]?", "", name).replace("\\", "/") for name, _ in entries]
-    root = file.parent if names and _beside(file, names[0]) != Path(names[0]) else Path()
+    root = _root(file, names)
     paths = [str(root / name) for name in names]
     if not labelled or not paths or not (is_map or classes):
         return Listing(paths, classes)
     if is_map:
         labels = np.array([label for _, label in entries], np.int64)
         return Listing(paths, classes or NumberedClasses(int(labels.max()) + 1), labels)
-    if isinstance(classes, NumberedClasses) and len(classes) > 10**6:
-        raise ArgumentError("classes= must name the classes that the paths hold.")
-    ids = {name: index for index, name in enumerate(classes or ())}
+    if isinstance(classes, NumberedClasses):
+        # Numbers in a file's name are far likelier its own than its class's.
+        raise ArgumentError(f"classes= must name the classes that the paths in {file} hold, and not only count them.")
+    ids = _ids(classes or ())
     return Listing(
         paths, classes, np.array([_class_in(place, name, ids) for (place, _), name in zip(lines, names)], np.int64)
     )
 
 
 def _map_line(place: str, line: str, classes: Sequence[str] | None) -> tuple[str, int]:
-    cells = [cell.strip() for cell in line.split("\t")]
+    cells = [cell.strip(' "') for cell in line.split("\t")]
     if len(cells) not in (2, 3):
         raise DataError(
             f"{place}: a map file's line is a path, a tab and a class, but this has {len(cells)} column(s)."
@@ -158,12 +177,9 @@ def _class_in(place: str, path: str, ids: dict[str, int]) -> int:
 def label_file(image: str) -> Path:
     """In the nearest `images` folder's twin, `labels`; or else beside the image."""
     parts = list(Path(image).with_suffix(".txt").parts)
-    beside = Path(*parts)
-    for index in reversed(range(len(parts) - 1)):
-        if parts[index] in ("images", "JPEGImages", "imgs"):
-            twin = Path(*parts[:index], "labels", *parts[index + 1 :])
-            return beside if not twin.exists() and beside.exists() else twin
-    return beside
+    nearest = [index for index, part in enumerate(parts[:-1]) if part in ("images", "JPEGImages", "imgs")][-1:]
+    places = [*(Path(*parts[:index], "labels", *parts[index + 1 :]) for index in nearest), Path(*parts)]
+    return next((file for place in places for file in (place, place.with_suffix(".TXT")) if file.exists()), places[0])
 
 
 def number_rows(file: Path, width: int | None) -> Iterator[tuple[str, list[float]]]:

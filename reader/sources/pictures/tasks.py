@@ -45,25 +45,25 @@ def masks(
 ) -> Source:
     """Each image with the `mask` of its name in the folder `masks` or, as in darknet, with NAME-label beside it."""
     listing = list_images(path, None, part, labelled=False)
-    stems = {os.path.splitext(image)[0]: image for image in listing.paths}
     if masks is None:
-        folders = sorted({os.path.dirname(image) or "." for image in listing.paths})
-        paths = [image for stem, image in stems.items() if not stem.endswith("-label")]
-        known = [file for folder in folders for file in list_images(folder, None, part, labelled=False).paths]
-        keys = [os.path.normpath(os.path.splitext(image)[0]) + "-label" for image in paths]
-        names = [os.path.normpath(os.path.splitext(file)[0]) for file in known]
+        paths = [image for image in listing.paths if not Path(image).stem.endswith("-label")]
+        folders = sorted({os.path.dirname(image) for image in paths})
+        known = {file for folder in folders for file in list_images(folder, None, part, labelled=False).paths}
+        wanted, names = [_stem(image) + "-label" for image in paths], list(map(_stem, known))
     else:
-        paths, known = listing.paths, list_images(masks, None, part, labelled=False).paths
-        keys, names = ([Path(file).stem for file in files] for files in (paths, known))
-    partners: dict[str, set[str]] = {}
+        paths, known = listing.paths, set(list_images(masks, None, part, labelled=False).paths)
+        # The masks may mirror the images' subfolders, or lie in one folder.
+        unique = len({Path(image).stem for image in paths}) == len(set(paths))
+        wanted, names = (_names(list(files), whole=not unique) for files in (paths, known))
+    partners: dict[str, list[str]] = {}
     for name, file in zip(names, known):
-        partners.setdefault(name, set()).add(os.path.normpath(file))
-    for image, key in zip(paths, keys):
-        if len(partners.get(key, ())) != 1:
-            raise DataError(f"{image} needs just one mask named {key}, but has {sorted(partners.get(key, ()))}.")
-    if not paths or (masks is not None and len(set(keys)) < len(set(paths))):
-        raise DataError(f"{path} must have images, each with a name of its own to find its mask by.")
-    files = {"features": paths, "mask": [min(partners[key]) for key in keys]}
+        partners.setdefault(name, []).append(file)
+    for image, name in zip(paths, wanted):
+        if len(partners.get(name, ())) != 1:
+            raise DataError(f"{image} needs just one mask named {name}, but has {sorted(partners.get(name, ()))}.")
+    if not paths:
+        raise DataError(f"{path} has masks, but no images.")
+    files = {"features": paths, "mask": [partners[name][0] for name in wanted]}
     return Pictures(
         files, {}, color=color, cache_bytes=cache_bytes, followers={"mask": "mask"}, skipped=listing.skipped
     )
@@ -75,7 +75,7 @@ def super_resolution(
     """The reader serves `target` as the transforms of `features` make it, and `features` `scale` times smaller."""
     listing = list_images(path, None, part, labelled=False)
     source = Pictures({"features": listing.paths}, {}, color=color, cache_bytes=cache_bytes, skipped=listing.skipped)
-    source.imaging = Imaging({}, whole_number("scale", scale, 2))
+    source.imaging = Imaging({}, whole_number("scale", scale, 2), color)
     return source
 
 
@@ -101,6 +101,16 @@ def compared(path: FilePath, *, classes: Any, part: str = "train", color: str = 
         classes=names,
         skipped=skipped,
     )
+
+
+def _stem(file: str) -> str:
+    return os.path.splitext(os.path.normpath(file))[0]
+
+
+def _names(files: list[str], *, whole: bool) -> list[str]:
+    """Without their suffixes, and `whole` from the folder that they share."""
+    top = os.path.commonpath([os.path.dirname(file) for file in files])
+    return [os.path.relpath(_stem(file), top) if whole else Path(file).stem for file in files]
 
 
 def _count(classes: Any) -> int:

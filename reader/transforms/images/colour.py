@@ -3,6 +3,7 @@
 import numpy as np
 
 from reader.dtypes import Array
+from reader.errors import DataError
 from reader.jit import inline, kernel
 from reader.transforms.images.frames import ImageTransform, either_way, in_range
 
@@ -23,6 +24,8 @@ class Recolor(ImageTransform):
         """In place, on samples x channels x height x width. Integers run to 255, and floats to 1."""
         saturation, exposure = either_way(self._factors[0], draws[:, 1:3]), either_way(self._factors[1], draws[:, 3:])
         whole = images.dtype.kind == "u"
+        if not whole and images.size and not -1e-3 <= images.min() <= images.max() <= 1.001:
+            raise DataError(f"Recolor takes floats from 0 to 1, but found {images.min()} to {images.max()}. Use uint8.")
         changes = np.stack([6 * self._hue * (2 * draws[:, 0] - 1), saturation, exposure], 1)
         _paint(images, changes, 255.0 if whole else 1.0, 0.5 * whole)
 

@@ -33,9 +33,11 @@ class Frames:
         self.low, self.high = np.minimum(*ends), np.maximum(*ends)
         self.size = np.broadcast_to(size, self.size.shape).astype(float)
 
-    def pad(self) -> None:
-        """From here on, what lies outside the picture is zero, and not its edge repeated."""
-        self.low, self.high = np.maximum(self.low, 0), np.minimum(self.high, self.size)
+    def crop(self, corner: Array, size: Array) -> None:
+        """Where this reaches past the picture, it is zero, and not the edge repeated."""
+        self.low = np.where(corner < 0, np.maximum(self.low, 0), self.low)
+        self.high = np.where(corner + size > self.size, np.minimum(self.high, self.size), self.high)
+        self.window(corner, size, size)
 
     def turn(self, angles: Array) -> None:
         """About the picture's centre. Padding cannot be followed through this."""
@@ -74,7 +76,7 @@ class ImageTransform:
 
 def as_size(size: Any) -> Array:
     """One side, or (height, width), as (width, height)."""
-    sides = size if isinstance(size, Sequence) and len(size) == 2 else (size, size)
+    sides = size if np.shape(size) == (2,) else (size, size)
     return np.array([whole_number("size", side, 1, _LONGEST_SIDE) for side in sides[::-1]], float)
 
 

@@ -27,8 +27,7 @@ class CenterCrop(ImageTransform):
         self._size = as_size(size)
 
     def move(self, frames: Frames, draws: Array) -> None:
-        frames.pad()
-        frames.window(np.round((frames.size - self._size) / 2), self._size, self._size)
+        frames.crop(np.round((frames.size - self._size) / 2), self._size)
 
 
 class PaddedCrop(ImageTransform):
@@ -42,8 +41,7 @@ class PaddedCrop(ImageTransform):
     def move(self, frames: Frames, draws: Array) -> None:
         size = frames.size if self.size is None else self.size
         room = frames.size + 2 * self._padding - size
-        frames.pad()
-        frames.window(np.floor(draws * (np.abs(room) + 1)) * np.sign(room) - self._padding, size, size)
+        frames.crop(np.floor(draws * (np.abs(room) + 1)) * np.sign(room) - self._padding, size)
 
 
 class RandomCrop(PaddedCrop):

@@ -16,10 +16,18 @@ from reader.transforms.images.frames import Frames
 
 # From this much shrinking on, whole blocks are averaged first, since a blur's cost grows with its width.
 _BLOCKS_FROM = 6
+# That OpenCV takes at once.
+_MOST_CHANNELS = 4
 
 
 def resample(pixels: Array, frames: Frames, index: int, out: Array, *, nearest: bool = False) -> None:
     """From height x width x channels to channels x height x width. Shrinking blurs as a triangle filter does."""
+    for first in range(0, len(out), _MOST_CHANNELS):
+        group = slice(first, first + _MOST_CHANNELS)
+        _resample(pixels[..., group], frames, index, out[group], nearest=nearest)
+
+
+def _resample(pixels: Array, frames: Frames, index: int, out: Array, *, nearest: bool) -> None:
     cv2 = from_extra("cv2", "images")
     (a, b), (c, d) = frames.matrix[index].tolist()
     (left, top), (height, width) = frames.offset[index].tolist(), out.shape[1:]

@@ -63,10 +63,10 @@ class Chain:
         self.only_shifts = simple and sum(padded) <= 1 and self.output == stream and not (files or self._last)
         """Whether all that it does is to shift and mirror whole pixels, which a gather can."""
         painted = any(isinstance(item, Recolor) for item in transforms)
-        if dtype.name not in ("uint8", "float32") and not (
+        if dtype.name not in ("uint8", "float32", "float64") and not (
             self.only_shifts and dtype.kind in "biuf" and dtype.name != "float16"
         ):
-            raise ArgumentError(f"{transforms[0]} needs uint8 or float32 images, but there is {stream}.")
+            raise ArgumentError(f"{transforms[0]} needs uint8, float32 or float64 images, but there is {stream}.")
         if painted and channels not in (1, 3):
             raise ArgumentError(f"Recolor needs one channel or three, but there is {stream}.")
 
@@ -188,4 +188,4 @@ def _warp(chain: Chain, images: Array, rows: Ids, positions: Ids, out: Array, sl
     pixels = np.ascontiguousarray(chain.channels_first(images[rows]).transpose(0, 2, 3, 1), out.dtype)
     targets = chain.channels_first(out)
     for index, slot in enumerate(slots.tolist()):
-        resampling.resample(pixels[index], frames, index, targets[slot])
+        resampling.resample(pixels[index], frames, index, targets[slot], nearest=chain.output.name == "mask")
