@@ -40,4 +40,4 @@ class Table:
     def ratio(self, value, target=None):
         missed = target is not None and value < target
         self.met &= not missed
-        return f"{value:.1f}x" + (f" (MISSED {target}x)" if missed else "")
+        return f"{value:.{2 if value < 2 else 1}f}x" + (f" (MISSED {target}x)" if missed else "")

@@ -22,13 +22,13 @@ class Gather:
     def __init__(self, conversion: Conversion, lasting: list[Array], pool: BufferPool | None = None) -> None:
         """`lasting` are the arrays that every block may read, whose layout is worth remembering.
 
-        A conversion here either computes or transposes. With a `pool`, all output comes from it.
+        A conversion here either computes, transposes or shifts. With a `pool`, all output comes from it.
         """
         self._name, shape, stored = conversion.input
         self._stored, self.output = stored, conversion.output
         served, self._words = self.output.dtype, 1
         self.row_bytes = math.prod(self.output.shape) * served.itemsize
-        self.pool = pool or BufferPool()
+        self.pool, self._shifts = pool or BufferPool(), conversion.shifts
         function: Callable[..., int]
         if conversion.computes:
             function = host_kernels.convert_rows if conversion.one_hot is None else host_kernels.one_hot_rows
@@ -41,6 +41,8 @@ class Gather:
             # These move plain words, so a few compiled kernels serve every type.
             function = host_kernels.transpose_rows if conversion.transposed else host_kernels.copy_rows
             self._values, size = np.empty(0, FLOAT64), conversion.transposed
+            if conversion.shifts:
+                function, self._values, size = host_kernels.shift_rows, np.array(shape[-2:-1], np.int64), shape[-1]
             stored = served = np.dtype(f"u{math.gcd(stored.alignment, 8)}")
             self._words = self._stored.itemsize // stored.itemsize
         self._kernel: int = host_kernels.compiled(function, stored, served, self._values.dtype).address
@@ -56,7 +58,7 @@ class Gather:
         """Whether the lasting arrays can be read with no help from NumPy."""
         return not self._stored.hasobject and all(self._layouts.values())
 
-    def __call__(self, pieces: list[Piece], ids: Ids, counting: Ids, job: Job) -> Array:
+    def __call__(self, pieces: list[Piece], ids: Ids, positions: Ids, counting: Ids, job: Job) -> Array:
         """The array that `job` will fill. `counting` is 0, 1, 2, ..., at least as long as `ids`."""
         shape = (len(ids), *self.output.shape)
         if len(pieces) == 1 and len(ids) <= self._few_rows and id(array := pieces[0].arrays[self._name]) in self._plain:
@@ -67,6 +69,10 @@ class Gather:
                 out[slice(None) if slots is None else slots] = arrays[self._name][rows].reshape(-1, *shape[1:])
             return out
         out, address = self.pool.empty(shape, self.output.dtype)
+        values, constants = self._values, self._constants
+        if self._shifts:
+            values = np.append(values, self._shifts(positions))
+            constants = constants[0], address_of(values), constants[2]
         for arrays, rows, slots in pieces if out.size else ():
             array, count = arrays[self._name], len(rows)
             layout = self._layouts.get(id(array)) or self._layout(array)
@@ -74,8 +80,8 @@ class Gather:
                 array, rows = np.array(array[rows], self._stored, order="C"), counting
                 layout = array.ctypes.data, self._constants[0]
             slots = counting if slots is None else slots
-            job.held += array, rows, out, slots, self._values
-            call = (self._kernel, *layout, address_of(rows), address, address_of(slots), count, *self._constants)
+            job.held += array, rows, out, slots, values
+            call = (self._kernel, *layout, address_of(rows), address, address_of(slots), count, *constants)
             job.add(call, partial(_refusal, self.output, array, rows, ids, slots))
         return out
 

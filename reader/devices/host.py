@@ -41,23 +41,22 @@ class Host:
         in_python = [step for plan in plans.values() for step in plan if isinstance(step, RowStep)]
         users_code = bool(source.foreign) or not all(step.thread_safe for step in in_python)
         if num_workers is None:
-            num_workers = 1 if users_code else cores() if source.effort else min(cores() - 1, most_threads)
+            num_workers = 1 if users_code else cores() if source.decodes else min(cores() - 1, most_threads)
         self._recipe = Recipe(source, plans, take_turns=bool(source.foreign) and num_workers < 2, pools=pools)
         self._gathers = self._recipe.gathers
-        self._compiled = not (users_code or in_python or source.effort) and all(
+        self._compiled = not (users_code or in_python or source.decodes) and all(
             step.is_compiled for step in self._gathers
         )
         self._workers = Workers(num_workers)
         self._crew = Crew(self._workers)
         # Emptied to cancel the tasks that hold it.
         self._wanted = [True]
-        # A source that works on its rows has more Python to repay.
-        block_bytes = max(block_bytes, _BLOCK_BYTES * 2) if source.effort else block_bytes
+        if any(getattr(step, "shifts", None) for plan in plans.values() for step in plan):
+            # Drawing the shifts adds to each block's Python.
+            block_bytes = max(block_bytes, 3 * _BLOCK_BYTES)
         # Users' code may take any time for a row, so it is asked for one minibatch at a time.
         self.block_rows = (
-            0
-            if users_code or source.effort == "heavy"
-            else block_bytes // (_ID_BYTES + sum(g.row_bytes for g in self._gathers))
+            0 if users_code or source.decodes else block_bytes // (_ID_BYTES + sum(g.row_bytes for g in self._gathers))
         )
         self.depth = num_workers and num_workers + 2
         if self._compiled:

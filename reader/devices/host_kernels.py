@@ -52,6 +52,17 @@ def _item_size_code(_typing: Any, pointer: Any) -> Any:
     return types.int64(pointer), lambda *_: ir.IntType(64)(pointer.dtype.bitwidth // 8)
 
 
+def _copy_word_code(_typing: Any, out: Any, at: Any, source: Any, start: Any, _mirrored: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        ends = _byte_address(builder, *args[:2]), _byte_address(builder, *args[2:4])
+        target, origin = (builder.bitcast(end, ir.IntType(64).as_pointer()) for end in ends)
+        word = builder.load(origin, align=1)
+        builder.store(builder.select(args[4], builder.bswap(word), word), target, align=1)
+
+    return types.void(out, types.int64, source, types.int64, types.boolean), generate
+
+
+_copy_word: Callable[..., None] = intrinsic(_copy_word_code)
 _prefetch: Callable[..., None] = intrinsic(_prefetch_code)
 _copy: Callable[..., None] = intrinsic(_copy_code)
 _item_size: Callable[..., int] = intrinsic(_item_size_code)
@@ -171,6 +182,37 @@ def transpose_rows(
             for j in range(length):
                 for k in range(height):
                     out[at + j * height + k] = source[start + k * length + j]
+    return -1
+
+
+def shift_rows(
+    source: Any, stride: int, rows: Any, out: Any, slots: Any, count: int, width: int, shifts: Any, length: int
+) -> int:
+    """Pictures whose lines have this `length`. `shifts` is their height, then three numbers for each slot."""
+    height = shifts[0]
+    for i in range(count):
+        left, top, step = shifts[3 * slots[i] + 1], shifts[3 * slots[i] + 2], shifts[3 * slots[i] + 3]
+        target, origin = slots[i] * width, rows[i] * stride
+        for j in range(width):
+            out[target + j] = 0
+        first = max(0, -left if step > 0 else left - length + 1)
+        inside = min(length, length - left if step > 0 else left + 1) - first
+        ahead = (rows[min(i + 1, count - 1)] - rows[i]) * stride
+        for plane in range(0, width, height * length):
+            for y in range(max(0, -top), min(height, height - top)):
+                at = target + plane + y * length + first
+                start = origin + plane + (y + top) * length + left + first * step
+                _prefetch(source, start + ahead, 0)
+                if _item_size(source) > 1 or inside < 8:
+                    for x in range(inside):
+                        out[at + x] = source[start + x * step]
+                    continue
+                # Lines are too short for the vectoriser. The last word overlaps the one before it.
+                start, x = start - 7 * (step < 0), 0
+                while x < inside - 8:
+                    _copy_word(out, at + x, source, start + x * step, step < 0)
+                    x += 8
+                _copy_word(out, at + inside - 8, source, start + (inside - 8) * step, step < 0)
     return -1
 
 

@@ -50,13 +50,13 @@ class Recipe:
         located = self._source.locate_at(ids, positions) if len(ids) else []
         job, block = Job(), {}
         for name, (gather, later) in self._steps.items():
-            rows = gather(located, ids, counting, job)
+            rows = gather(located, ids, positions, counting, job)
             for step in later:
                 if isinstance(step, RowStep):
                     job.run()
                     rows = step.apply(rows, ids, positions)
                 else:
-                    rows = step([Piece({name: rows}, counting[: len(ids)])], ids, counting, job)
+                    rows = step([Piece({name: rows}, counting[: len(ids)])], ids, positions, counting, job)
             block[name] = rows
         return job, block
 
@@ -71,7 +71,9 @@ class Recipe:
 
 
 def _passes(step: Step) -> list[Step]:
-    """The host transposes in a pass of its own, while the rows are still in their stored type."""
+    """The host shifts and transposes in passes of their own, while the rows are still in their stored type."""
+    if isinstance(step, Conversion) and step.shifts and (step.computes or step.transposed):
+        return [Conversion(step.input, step.input, shifts=step.shifts), *_passes(replace(step, shifts=None))]
     if isinstance(step, Conversion) and step.transposed and step.computes:
         moved = step.output._replace(dtype=step.input.dtype)
         return [Conversion(step.input, moved, transposed=step.transposed), replace(step, input=moved, transposed=0)]

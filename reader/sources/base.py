@@ -54,8 +54,8 @@ class Source(ABC):
     imaging: Imaging | None = None
     skipped = 0
     """Of a folder of images, how many files were passed over."""
-    effort: str | None = None
-    """Whether `locate` itself works on the rows: "light" for about a copy's time, or "heavy"."""
+    decodes = False
+    """Whether `locate` itself spends long on each row, in code that threads can share."""
     stored: tuple[Mapping[str, Array], ...] = ()
     """The arrays that live as long as the source, and that `locate` points into."""
     foreign: tuple[object, ...] = ()

@@ -27,6 +27,9 @@ class Conversion:
     """If not 0, the input is a matrix of this many lines, and is transposed before anything else."""
     standardizes: bool = False
     """Whether each row is scaled by its own mean and deviation. Only the host does that."""
+    shifts: Callable[[Ids], Ids] | None = None
+    """Moves each picture before all else, with zero outside. For some positions, it gives the source column and line
+    of the first pixel, and the step along a line."""
 
     @property
     def computes(self) -> bool:
@@ -40,7 +43,7 @@ class Conversion:
     @property
     def is_copy(self) -> bool:
         """It may still give the rows another shape."""
-        return not (self.computes or self.transposed)
+        return not (self.computes or self.transposed or self.shifts)
 
     @property
     def values(self) -> Array:

@@ -74,6 +74,8 @@ def _then(steps: Plan, step: Step) -> Plan:
     if isinstance(last, Conversion) and isinstance(step, Conversion):
         if last.is_copy:
             return [*before, replace(step, input=last.input)]
+        if last.shifts and not (last.computes or last.transposed or step.one_hot or step.standardizes):
+            return [*before, replace(step, input=last.input, shifts=last.shifts)]
         if not step.computes and last.one_hot is None and not last.transposed:
             scaling = last.scaling
             if step.transposed and scaling is not None and last.size > 1:

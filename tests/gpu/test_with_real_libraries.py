@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from dataclasses import replace
 from operator import attrgetter
 
 import numpy as np
@@ -40,10 +41,7 @@ def test_nvrtc_compiles_every_variant(stored, architecture):
     options = variants.options_for(stored)
     plans = plan_streams(options["source"], options["transforms"], options["dtype"], 0, first_row)
     conversions = [conversion for (conversion,) in with_layout(plans, options["layout"]).values()]
-    shifted = [f"{kind} float16" for kind in ("cast", "each", "moved_each")] + ["cast None"]
-    assert compile_with_nvrtc(
-        kernel.source_code([c for c in conversions if c.input.name in shifted], shifted), kernel.OPTIONS, architecture
-    )
+    conversions += [replace(c, shifts=np.zeros) for c in conversions if c.input.name.startswith("moved")]
     ptx = compile_with_nvrtc(kernel.source_code(conversions), kernel.OPTIONS, architecture)
     assert "div.rn.f" in ptx
     assert not re.findall(r"\S*\.ftz\S*|fma\.\S*", ptx)

@@ -19,7 +19,6 @@ from reader.dtypes import Ids, is_real
 from reader.errors import ArgumentError, DeviceError
 from reader.sources.base import Source
 from reader.transforms import Conversion, Plan, RowStep
-from reader.transforms.images import Augmented
 
 MODES = ("resident", "streamed")
 # The model needs the rest, and may not have been built yet.
@@ -73,13 +72,8 @@ class Cuda:
             self._open()
 
     def _choose(self, mode: str) -> str:
-        varies = any(isinstance(step, RowStep) for plan in self._staging.values() for step in plan)
-        if isinstance(source := self._source, Augmented):
-            # The kernel can shift only pictures that reach it as they are stored.
-            direct = {
-                c.input.name for c in self._conversions if _is_plain(self._staging[c.input.name]) and not c.one_hot
-            }
-            varies |= not (source.only_shifts and direct.issuperset(source.chains))
+        staged = [step for plan in self._staging.values() for step in plan]
+        varies = self._source.decodes or any(isinstance(step, RowStep) or step.shifts for step in staged)
         if mode == "resident" and varies:
             raise ArgumentError(
                 "gpu_mode='resident' cannot go with image files, a per-sample function, or an image transform other "
@@ -160,10 +154,6 @@ def _cupy_stream(cupy: Any, index: int) -> int:
 
 def _torch_stream(torch: Any, index: int) -> int:
     return int(torch.cuda.current_stream(index).cuda_stream)
-
-
-def _is_plain(plan: Plan) -> bool:
-    return len(plan) == 1 and isinstance(plan[0], Conversion) and plan[0].is_copy
 
 
 def _is_numeric(plan: Plan) -> bool:

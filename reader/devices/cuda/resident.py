@@ -11,7 +11,6 @@ from reader.devices.recipe import Recipe
 from reader.dtypes import Array, Ids
 from reader.sources.base import Source
 from reader.transforms import Conversion, Plan
-from reader.transforms.images import Augmented
 from reader.transforms.one_hot import bad_label, bad_rows
 
 _UPLOAD_BYTES = 32 << 20
@@ -26,10 +25,7 @@ class Resident:
         self, cupy: Any, source: Source, staging: Mapping[str, Plan], conversions: Sequence[Conversion]
     ) -> None:
         self._cupy, self._conversions = cupy, conversions
-        # Shifts and mirrors are left to the kernel, so the plain pictures are uploaded.
-        self._chains = source.chains if isinstance(source, Augmented) else {}
-        source = source.base if isinstance(source, Augmented) else source
-        self._kernel = Kernel(cupy, conversions, list(self._chains))
+        self._kernel = Kernel(cupy, conversions)
         self._arrays = [cupy.empty((len(source), *c.input.shape), c.input.dtype) for c in conversions]
         # For each one-hot stream that has any, the labels that are no class, by sample.
         self._bad: dict[int, dict[int, Any]] = {}
@@ -48,6 +44,4 @@ class Resident:
         for index, labels in self._bad.items():
             for sample in filter(labels.__contains__, ids.tolist()):
                 raise bad_label(self._conversions[index].output, sample, labels[sample])
-        numbers = np.concatenate([ids, *(chain.shifts(positions).ravel() for chain in self._chains.values())])
-        # CuPy stages the ids in pinned memory, which it keeps until the copy is done.
-        return self._kernel.launch(self._arrays, self._cupy.asarray(numbers), len(ids))
+        return self._kernel.launch(self._arrays, ids, positions)

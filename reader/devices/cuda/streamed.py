@@ -40,12 +40,12 @@ class Streamed:
         # Afterwards any stream may read the kernel's constants.
         cupy.cuda.get_current_stream().synchronize()
 
-    def serve(self, ids: Ids, _positions: Ids, staged: Sequence[Array]) -> list[Any]:
+    def serve(self, ids: Ids, positions: Ids, staged: Sequence[Array]) -> list[Any]:
         for conversion, rows in zip(self._conversions, staged):
             if conversion.one_hot is not None and (bad := bad_rows(conversion, rows)).any():
                 raise bad_label(conversion.output, ids[bad.argmax()], rows[bad.argmax()])
         if not len(ids):
-            return self._kernel.launch([], None, 0)
+            return self._kernel.launch([], None, positions)
         cuda, copier = self._cupy.cuda, self._copier
         slot, consumer = self._slots[self._turn % SLOTS], cuda.get_current_stream()
         self._turn += 1
@@ -63,6 +63,6 @@ class Streamed:
         slot.copied.record(copier)
         consumer.wait_event(slot.copied)
         try:
-            return self._kernel.launch(slot.buffers, None, len(ids))
+            return self._kernel.launch(slot.buffers, None, positions)
         finally:
             slot.consumed.record(consumer)

@@ -1,17 +1,11 @@
 """Filling output pictures from their frames."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from reader.dtypes import Array, Ids
 from reader.extras import from_extra
-from reader.jit import emit_prefetch, kernel
 from reader.transforms.images.frames import Frames
 
 # From this much shrinking on, whole blocks are averaged first, since a blur's cost grows with its width.
@@ -78,48 +72,3 @@ def shifts_of(frames: Frames) -> Ids:
     """For frames that only shift and mirror: the source column and row of the first pixel, and the step along a row."""
     step = frames.matrix[:, 0, 0]
     return np.stack([frames.offset[:, 0] + np.minimum(step, 0), frames.offset[:, 1], step], 1).astype(np.int64)
-
-
-def _copy_word_code(_typing: Any, _target: Any, _source: Any, _mirrored: Any, _next: Any) -> Any:
-    """Eight bytes between two addresses, while the same place of the next picture is fetched."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        target, source = (builder.inttoptr(address, ir.IntType(64).as_pointer()) for address in args[:2])
-        emit_prefetch(builder, builder.inttoptr(builder.add(args[1], args[3]), ir.IntType(8).as_pointer()))
-        word = builder.load(source, align=1)
-        builder.store(builder.select(args[2], builder.bswap(word), word), target, align=1)
-
-    return types.void(types.int64, types.int64, types.boolean, types.int64), generate
-
-
-_copy_word: Callable[..., None] = intrinsic(_copy_word_code)
-
-
-@kernel
-def shift_rows(
-    images: Array, out: Array, rows: Ids, slots: Ids, shifts: Ids, channels: int, height: int, width: int
-) -> None:
-    """Over flattened pictures, with zero outside."""
-    for i in range(len(rows)):
-        left, top, step = shifts[slots[i], 0], shifts[slots[i], 1], shifts[slots[i], 2]
-        source, target = images[rows[i]], out[slots[i]]
-        for j in range(len(target)):
-            target[j] = 0
-        first = max(0, -left if step > 0 else left - width + 1)
-        count = min(width, width - left if step > 0 else left + 1) - first
-        ahead = (rows[min(i + 1, len(rows) - 1)] - rows[i]) * len(source)
-        for channel in range(channels):
-            for y in range(max(0, -top), min(height, height - top)):
-                at = (channel * height + y) * width + first
-                start = (channel * height + y + top) * width + left + first * step
-                if images.itemsize > 1 or count < 8:
-                    for x in range(count):
-                        target[np.uint64(at + x)] = source[np.uint64(start + x * step)]
-                    continue
-                # Lines are too short for the vectoriser. The last word overlaps the one before it.
-                to, origin = np.int64(target.ctypes.data) + at, np.int64(source.ctypes.data) + start - 7 * (step < 0)
-                x = 0
-                while x < count - 8:
-                    _copy_word(to + x, origin + x * step, step < 0, ahead)
-                    x += 8
-                _copy_word(to + count - 8, origin + (count - 8) * step, step < 0, ahead)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import Array, Ids
+from reader.dtypes import Array, Ids, is_real
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Imaging, Piece, Source, Stream
 from reader.sources.pictures.column import PictureColumn, unequal_size
 from reader.timeline import shuffles
+from reader.transforms.base import Context, Conversion, Transform
 from reader.transforms.images import resampling
 from reader.transforms.images.colour import Recolor
 from reader.transforms.images.frames import Frames, ImageTransform
@@ -35,11 +36,16 @@ def with_images(source: Source, transforms: Any, seed: int) -> tuple[Source, Any
                 raise ArgumentError(
                     f"transforms[{name!r}]: give {leading} to 'features', which the other streams follow."
                 )
-            chains[name], rest[name] = leading, items[len(leading) :]
-    return (Augmented(source, chains, seed), rest) if chains else (source, transforms)
+            rest[name] = items[len(leading) :]
+            own = Chain(source.stream(name), leading, seed, files=bool(source.imaging))
+            if own.only_shifts:
+                rest[name] = [own, *rest[name]]
+            else:
+                chains[name] = leading
+    return Augmented(source, chains, seed) if chains else source, rest
 
 
-class Chain:
+class Chain(Transform):
     """One stream's image transforms."""
 
     def __init__(self, stream: Stream, transforms: Sequence[ImageTransform], seed: int, *, files: bool) -> None:
@@ -63,12 +69,14 @@ class Chain:
         self.only_shifts = simple and sum(padded) <= 1 and self.output == stream and not (files or self._last)
         """Whether all that it does is to shift and mirror whole pixels, which a gather can."""
         painted = any(isinstance(item, Recolor) for item in transforms)
-        if dtype.name not in ("uint8", "float32", "float64") and not (
-            self.only_shifts and dtype.kind in "biuf" and dtype.name != "float16"
-        ):
+        if dtype.name not in ("uint8", "float32", "float64") and not (self.only_shifts and is_real(dtype)):
             raise ArgumentError(f"{transforms[0]} needs uint8, float32 or float64 images, but there is {stream}.")
         if painted and channels not in (1, 3):
             raise ArgumentError(f"Recolor needs one channel or three, but there is {stream}.")
+
+    def bind(self, stream: Stream, context: Context) -> Conversion:
+        """For a chain that only shifts."""
+        return Conversion(stream, stream, shifts=self.shifts)
 
     def _draws(self, turn: int, positions: Ids) -> Array:
         draws = np.empty((len(positions), self._transforms[turn].draws))
@@ -94,14 +102,14 @@ class Chain:
 
 
 class Augmented(Source):
+    decodes = True
+
     def __init__(self, base: Source, transforms: Mapping[str, Sequence[ImageTransform]], seed: int) -> None:
         self.base, self.foreign, self.classes = base, base.foreign, base.classes
         self._imaging = base.imaging or Imaging({})
         self.chains = {
             name: Chain(base.stream(name), chain, seed, files=bool(base.imaging)) for name, chain in transforms.items()
         }
-        self.only_shifts = not base.foreign and all(chain.only_shifts for chain in self.chains.values())
-        self.effort = "light" if self.only_shifts else "heavy"
         streams = {stream.name: stream for stream in base.streams}
         streams.update({name: chain.output for name, chain in self.chains.items()})
         for name, role in self._imaging.followers.items():
@@ -131,17 +139,12 @@ class Augmented(Source):
             *self.chains,
             *(name for name, role in self._imaging.followers.items() if role in ("mask", "picture")),
         }
-        shifts = {name: chain.shifts(positions) for name, chain in self.chains.items() if chain.only_shifts}
         for columns, rows, inner in self.base.locate(ids):
             slots = counting if inner is None else inner
             for name in out.keys() - pictured:
                 out[name][slots] = columns[name][rows]
             for name, chain in self.chains.items():
-                if chain.only_shifts:
-                    _shift(
-                        chain.channels_first(columns[name]), rows, shifts[name], chain.channels_first(out[name]), slots
-                    )
-                elif not self.base.imaging:
+                if not self.base.imaging:
                     _warp(chain, columns[name], rows, positions[slots], out[name], slots)
                 else:
                     for start in range(0, len(rows), _OPEN_AT_ONCE):
@@ -172,15 +175,6 @@ class Augmented(Source):
                 resampling.resample(column.decode(picture), frames, index, out[name][slot], nearest=is_mask)
         if lead and "boxes" in followers:
             out["boxes"][slots], out["count"][slots] = lead.moved_boxes(out["boxes"][slots])
-
-
-def _shift(images: Array, rows: Ids, shifts: Ids, out: Array, slots: Ids) -> None:
-    if not (images.flags.c_contiguous and images.dtype.isnative):
-        images, rows = np.ascontiguousarray(images[rows], out.dtype), np.arange(len(rows))
-    _, channels, height, width = out.shape
-    resampling.shift_rows(
-        images.reshape(len(images), -1), out.reshape(len(out), -1), rows, slots, shifts, channels, height, width
-    )
 
 
 def _warp(chain: Chain, images: Array, rows: Ids, positions: Ids, out: Array, slots: Ids) -> None:
