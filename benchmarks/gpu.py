@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
 
-from benchmarks.timing import Table, fastest, race
+from benchmarks.timing import Table, drain, fastest, race
 from reader import DataReader, Normalize, OneHot, sources
 from reader.machine import cores
 
@@ -18,11 +18,6 @@ def synchronised(call):
         torch.cuda.synchronize()
 
     return run
-
-
-def drain(minibatches):
-    for _ in minibatches:
-        pass
 
 
 def images(count, shape):

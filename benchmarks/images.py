@@ -15,18 +15,13 @@ from nvidia.dali import fn, pipeline_def, types
 from PIL import Image
 from torch.utils.data import DataLoader
 
-from benchmarks.timing import Table, fastest, race
+from benchmarks.timing import Table, drain, fastest, race
 from reader import DataReader, Flip, Normalize, PaddedCrop, RandomResizedCrop, sources
 from reader.machine import cores
 
 MEAN, STD = [123.7, 116.3, 103.5], [58.4, 57.1, 57.4]
 TENSOR_MEAN, TENSOR_STD = torch.tensor(MEAN)[:, None, None], torch.tensor(STD)[:, None, None]
 SIZE, COUNT = 32, 1024
-
-
-def drain(minibatches):
-    for _ in minibatches:
-        pass
 
 
 class Photographs:

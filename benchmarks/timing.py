@@ -23,6 +23,11 @@ def race(contenders, rounds=ROUNDS):
     return {name: statistics.median(seconds) for name, seconds in times.items()}
 
 
+def drain(minibatches):
+    for _ in minibatches:
+        pass
+
+
 def fastest(times, prefix=""):
     return min((name for name in times if name.startswith(prefix)), key=times.get)
 

@@ -11,6 +11,7 @@ from reader.cntk.config import Section, read_text
 from reader.errors import ConfigError
 from reader.sources import Source, concat, images
 from reader.transforms import Normalize, OneHot
+from reader.transforms.base import as_list
 from reader.transforms.images import Flip, RandomResizedCrop, Resize
 from reader.transforms.images.frames import ImageTransform
 from reader.transforms.images.geometry import SideCrop
@@ -49,7 +50,7 @@ def open_source(reader: Section, files: list[Path] | None) -> tuple[Source, dict
 
 def after_geometry(configured: list[Any], given: Any) -> list[Any]:
     """The caller's transforms follow the config's, unless they bring a geometry of their own."""
-    chain = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    chain = as_list(given)
     return chain if any(isinstance(item, ImageTransform) for item in chain) else configured + chain
 
 

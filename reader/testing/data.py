@@ -15,7 +15,6 @@ from reader.testing.cases import Case
 WIDTH = 5
 # Digits below 128 survive even bfloat16.
 _PLACES = np.array([1, 128, 128**2])
-MOST_SAMPLES = 128**3
 
 
 @functools.lru_cache(maxsize=256)

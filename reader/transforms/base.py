@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -93,6 +93,11 @@ class Transform(ABC):
     @abstractmethod
     def bind(self, stream: Stream, context: Context) -> Step:
         """Check that this suits `stream`, and give the step."""
+
+
+def as_list(chain: Any) -> list[Any]:
+    """A stream's transforms, given as none, one or several."""
+    return list(chain) if isinstance(chain, list | tuple) else [] if chain is None else [chain]
 
 
 def working_dtype(stored: DType, served: DType) -> DType:

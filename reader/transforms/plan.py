@@ -9,7 +9,7 @@ from reader.arguments import one_of
 from reader.dtypes import FLOAT32, FLOAT64, Array, DType, float_dtype, is_floating
 from reader.errors import ArgumentError
 from reader.sources.base import Source, Stream
-from reader.transforms.base import Context, Conversion, RowStep, Step, Transform, require_real
+from reader.transforms.base import Context, Conversion, RowStep, Step, Transform, as_list, require_real
 from reader.transforms.layout import to_layout
 from reader.transforms.per_sample import PerSample
 
@@ -38,7 +38,7 @@ def plan_streams(source: Source, transforms: Any, dtype: Any, seed: int, first_r
 
 
 def _chain(name: str, chain: Any) -> list[Transform]:
-    items = list(chain) if isinstance(chain, list | tuple) else [] if chain is None else [chain]
+    items = as_list(chain)
     for item in items:
         if isinstance(item, type) or not (isinstance(item, Transform) or callable(item)):
             raise ArgumentError(

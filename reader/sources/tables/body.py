@@ -92,7 +92,7 @@ class BodyReader:
         self._matrices = [np.empty((0, len(m)), t) for m, t in zip(groups.values(), (dtype, dtype, np.int32))]
         self._pending: deque[_Chunk] = deque()
         self._spare: list[_Scratch] = []
-        self._rows = self._reserved = self._bytes = self._missing = 0
+        self._rows = self._reserved = self._missing = 0
         self._first_missing = ""
 
     def read(self, fill: float | None) -> Body:
@@ -125,7 +125,6 @@ class BodyReader:
         return scanner.whole_records(as_array(buffer), stop, self._syntax, scratch.edges) if quoted else stop
 
     def _reserve(self, rows: int, size: int) -> tuple[Array, ...]:
-        self._bytes += size
         if self._reserved + rows > len(self._matrices[0]):
             on_disk = self._file.path.stat().st_size
             # Untouched pages are free, so the first guess is generous. Growth is zeroed, so it is modest.

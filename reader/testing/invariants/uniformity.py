@@ -18,7 +18,6 @@ from reader.testing.trace import Ids
 from reader.testing.trial import Trial
 from reader.testing.verdicts import CannotTell, Violation, brief
 
-FALSE_ALARM_RATE = 1e-6
 _LOG_ALARM = math.log(1e-8)
 _BINS = 10
 # Seeds this far apart stay independent even where a loader adds the epoch to them.

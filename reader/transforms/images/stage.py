@@ -10,7 +10,7 @@ from reader.errors import ArgumentError, DataError
 from reader.sources.base import Imaging, Piece, Source, Stream
 from reader.sources.pictures.column import PictureColumn, unequal_size
 from reader.timeline import shuffles
-from reader.transforms.base import Context, Conversion, Transform
+from reader.transforms.base import Context, Conversion, Transform, as_list
 from reader.transforms.images import resampling
 from reader.transforms.images.colour import Recolor
 from reader.transforms.images.frames import Frames, ImageTransform
@@ -25,9 +25,10 @@ def with_images(source: Source, transforms: Any, seed: int) -> tuple[Source, Any
     """Take the image transforms off the front of each chain, and put them into the source."""
     if not isinstance(transforms, Mapping | None):
         return source, transforms
-    chains, rest = {"features": []} if source.imaging else dict[str, list[ImageTransform]](), dict(transforms or {})
+    chains: dict[str, Chain] = {}
+    rest = dict(transforms or {})
     for name, chain in rest.items():
-        items = list(chain) if isinstance(chain, list | tuple) else [chain]
+        items = as_list(chain)
         leading = [item for item in items if isinstance(item, ImageTransform)]
         if leading != items[: len(leading)]:
             raise ArgumentError(f"transforms[{name!r}]: put {leading} before the other transforms.")
@@ -41,8 +42,10 @@ def with_images(source: Source, transforms: Any, seed: int) -> tuple[Source, Any
             if own.only_shifts:
                 rest[name] = [own, *rest[name]]
             else:
-                chains[name] = leading
-    return Augmented(source, chains, seed) if chains else source, rest
+                chains[name] = own
+    if source.imaging and not chains:
+        chains["features"] = Chain(source.stream("features"), [], seed, files=True)
+    return Augmented(source, chains) if chains else source, rest
 
 
 class Chain(Transform):
@@ -104,17 +107,15 @@ class Chain(Transform):
 class Augmented(Source):
     decodes = True
 
-    def __init__(self, base: Source, transforms: Mapping[str, Sequence[ImageTransform]], seed: int) -> None:
+    def __init__(self, base: Source, chains: Mapping[str, Chain]) -> None:
         self.base, self.foreign, self.classes = base, base.foreign, base.classes
         self._imaging = base.imaging or Imaging({})
-        self.chains = {
-            name: Chain(base.stream(name), chain, seed, files=bool(base.imaging)) for name, chain in transforms.items()
-        }
+        self.chains = chains
+        self._pictures = [name for name, role in self._imaging.followers.items() if role in ("mask", "picture")]
         streams = {stream.name: stream for stream in base.streams}
         streams.update({name: chain.output for name, chain in self.chains.items()})
-        for name, role in self._imaging.followers.items():
-            if role in ("mask", "picture"):
-                streams[name] = streams[name]._replace(shape=(streams[name].shape[0], *streams["features"].shape[1:]))
+        for name in self._pictures:
+            streams[name] = streams[name]._replace(shape=(streams[name].shape[0], *streams["features"].shape[1:]))
         self._made = dict(streams)
         if scale := self._imaging.scale:
             channels, height, width = streams["features"].shape
@@ -135,10 +136,7 @@ class Augmented(Source):
     def locate_at(self, ids: Ids, positions: Ids) -> list[Piece]:
         counting = np.arange(len(ids), dtype=np.int64)
         out = {name: np.empty((len(ids), *shape), dtype) for name, shape, dtype in self._made.values()}
-        pictured = {
-            *self.chains,
-            *(name for name, role in self._imaging.followers.items() if role in ("mask", "picture")),
-        }
+        pictured = {*self.chains, *self._pictures}
         for columns, rows, inner in self.base.locate(ids):
             slots = counting if inner is None else inner
             for name in out.keys() - pictured:
@@ -161,7 +159,7 @@ class Augmented(Source):
     def _decode(self, columns: Mapping[str, Any], rows: Ids, positions: Ids, out: dict[str, Array], slots: Ids) -> None:
         followers, chain = self._imaging.followers, self.chains["features"]
         lead: Frames | None = None
-        for name in ["features", *(name for name, role in followers.items() if role in ("mask", "picture"))]:
+        for name in ["features", *self._pictures]:
             column: PictureColumn = columns[name]
             pictures, is_mask = [column.open(row) for row in rows.tolist()], followers.get(name) == "mask"
             frames = chain.frames(np.array([picture.size for picture in pictures]), positions)
