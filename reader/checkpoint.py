@@ -1,4 +1,4 @@
-"""The saved state: a stored format, specified in docs/order.md."""
+"""The saved state: a stored format, specified in docs/stored-formats.md."""
 
 import hashlib
 from collections.abc import Mapping
@@ -11,8 +11,9 @@ from reader.sources.base import Source
 from reader.sources.locks import sole_use
 from reader.timeline import Order
 
-VERSION = 1
+VERSION = 2
 _ORDER_OPTIONS = ("seed", "shuffle", "window", "replacement")
+_ADDED_IN_2 = ("chunk", "lanes")
 _FINGERPRINTED_ROWS = 16
 _REREADS = 32
 
@@ -34,17 +35,26 @@ class Checkpoints:
         self._known_fingerprint: dict[str, str] | None = None
 
     def save(self, place: Place) -> dict[str, Any]:
-        return {"version": VERSION, **place._asdict(), **self._identity(), "fingerprint": self._fingerprint()}
+        """In the oldest version that can hold it, so that as many releases as possible open it."""
+        identity = self._identity()
+        added = {key: value for key in _ADDED_IN_2 if (value := identity.pop(key)) is not None}
+        return {
+            "version": 2 if added else 1,
+            **place._asdict(),
+            **identity,
+            **added,
+            "fingerprint": self._fingerprint(),
+        }
 
     def load(self, state: Any) -> Place:
         if not isinstance(state, Mapping) or "version" not in state:
             raise StateError(f"This {type(state).__name__} is not a DataReader's state_dict(): it has no 'version'.")
-        if state["version"] != VERSION:
+        if state["version"] not in range(1, VERSION + 1):
             raise StateError(
-                f"The state has format version {state['version']!r}, and this release reads version {VERSION}. "
+                f"The state has format version {state['version']!r}, and this release reads up to {VERSION}. "
                 "Upgrade minibatch-reader."
             )
-        identity = self._identity()
+        identity, state = self._identity(), {**dict.fromkeys(_ADDED_IN_2), **state}
         if missing := [key for key in (*Place._fields, *identity, "fingerprint") if key not in state]:
             raise StateError(f"The state is damaged: it lacks {missing}.")
         if differing := [key for key in identity if state[key] != identity[key]]:
@@ -62,11 +72,11 @@ class Checkpoints:
         return {
             "samples": self._order.samples,
             "streams": {name: f"{dtype.name}{list(shape)}" for name, shape, dtype in self._source.streams},
-            **{option: getattr(self._order, option) for option in _ORDER_OPTIONS},
+            **{option: getattr(self._order, option) for option in _ORDER_OPTIONS + _ADDED_IN_2},
         }
 
     def _fingerprint(self) -> dict[str, str]:
-        if self._known_fingerprint is None or not self._source.foreign:
+        if self._known_fingerprint is None or not (self._source.foreign or self._source.fetches):
             self._known_fingerprint = _digests(self._source)
         return dict(self._known_fingerprint)
 

@@ -1,13 +1,13 @@
 """From the timeline to ready minibatches, a block at a time."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
-from reader.devices import Device
 from reader.dtypes import Ids
 from reader.minibatch import Minibatch
-from reader.timeline import Order, Run, Schedule, Shard, positions_of
+from reader.pipeline import Pipeline
+from reader.timeline import Run, Schedule, Shard, positions_of
 
 # Any more, and making a block's minibatches sets off the garbage collector.
 _MOST_STEPS = 512
@@ -22,20 +22,19 @@ class _Started(NamedTuple):
 
 
 class Feed(NamedTuple):
-    order: Order
+    pipeline: Pipeline
     schedule: Schedule
     shard: Shard
-    device: Device
-    export: Callable[[Any], Any] | None
-    """Turns each minibatch's array into another framework's."""
 
     def blocks(self, epoch: int, position: int) -> Blocks:
         """The rest of an epoch. The device works ahead, but never into the next epoch, whose data may differ."""
         share = -(-self.schedule.minibatch_size // self.shard.ranks)
-        steps = max(1, min(self.device.block_rows // share, _MOST_STEPS))
+        steps = max(1, min(self.pipeline.device.block_rows // share, _MOST_STEPS))
         coming = self.schedule.blocks(epoch, position, steps)
         started: deque[_Started] = deque()
-        depth = self.device.depth
+        depth = self.pipeline.device.depth
+        if self.pipeline.read_ahead is not None:
+            self.pipeline.read_ahead.begin(position, self.shard)
         while True:
             for runs in coming:
                 started.append(self._start(runs, ahead=bool(started)))
@@ -64,13 +63,17 @@ class Feed(NamedTuple):
                 yield single, minibatches
 
     def _start(self, runs: list[Run], *, ahead: bool) -> _Started:
-        positions = positions_of(runs, self.shard)
-        ids = self.order.ids(positions)
-        return _Started(runs, ids, self.device.start(ids, positions, ahead=ahead))
+        positions = positions_of(runs, self.shard, self.pipeline.order.lanes or 1)
+        if self.pipeline.read_ahead is not None:
+            self.pipeline.read_ahead.need(runs[0].start, runs[-1].stop)
+        ids = self.pipeline.order.ids(positions)
+        return _Started(runs, ids, self.pipeline.device.start(ids, positions, ahead=ahead))
 
     def _finish(self, block: _Started) -> list[Minibatch]:
         """Views of a block. Iterating over a reshaped array makes them faster than slicing does."""
-        arrays = self.device.finish(block.work).items()
+        arrays = self.pipeline.device.finish(block.work).items()
+        if self.pipeline.read_ahead is not None:
+            self.pipeline.read_ahead.served(block.runs[-1].stop)
         minibatches: list[Minibatch] = []
         stop = 0
         for run in block.runs:
@@ -92,7 +95,7 @@ class Feed(NamedTuple):
                 for minibatch, view in zip(made, array[rows].reshape(steps, share, *array.shape[1:])):
                     minibatch[name] = view
             minibatches += made
-        if export := self.export:
+        if export := self.pipeline.export:
             for minibatch in minibatches:
                 minibatch.update({name: export(rows) for name, rows in minibatch.items()})
         return minibatches

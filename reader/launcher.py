@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 from reader.arguments import whole_number
@@ -45,10 +46,20 @@ class Launcher:
         distributed = sys.modules.get("torch.distributed")
         if distributed and distributed.is_available() and distributed.is_initialized():
             return Shard(distributed.get_rank(), distributed.get_world_size())
+        if (context := _ray_context()) and context.get_world_size() > 1:
+            return Shard(context.get_world_rank(), context.get_world_size())
         # Once a process, since it takes as long as a small epoch does.
         if self._pid != os.getpid():
             self._from_environment, self._pid = _environment_shard(), os.getpid()
         return self._from_environment
+
+
+def _ray_context() -> Any:
+    """In a Ray Train worker. Only its torch back end sets the usual variables."""
+    if train := sys.modules.get("ray.train"):
+        with suppress(RuntimeError):  # This is the driver, or another kind of worker.
+            return train.get_context()
+    return None
 
 
 def local_rank() -> int | None:

@@ -1,6 +1,7 @@
 """One pass over an epoch, which always knows the first position that it has not handed out."""
 
 import os
+import time
 from collections.abc import Callable
 
 from reader.errors import LoopError
@@ -29,11 +30,13 @@ class Loop:
         schedule = feed.schedule
         schedule.check_epoch(epoch)
         self.schedule, self.epoch = schedule, epoch
-        self.ready: list[Minibatch] = _ReadyFor(feed.device.consumer) if feed.device.consumer else []
+        consumer = feed.pipeline.device.consumer
+        self.ready: list[Minibatch] = _ReadyFor(consumer) if consumer else []
         self.left_at: int | None = None
         """Where a `for` was left early."""
+        self.waited = 0.0
         self._feed = feed
-        self._start = epoch * schedule.epoch_size + offset
+        self._start = schedule.position(epoch, offset)
         self._runs = [Run(self._start, 0, 0)]
         self._blocks: Blocks | None = None
         self._pid = 0
@@ -73,8 +76,10 @@ class Loop:
         if self._blocks is None or self._pid != os.getpid():
             self._pid = os.getpid()
             self._blocks = self._feed.blocks(self.epoch, self.position)
+        began = time.perf_counter()
         try:
             block = next(self._blocks, None)
+            self.waited += time.perf_counter() - began
             if block is None:
                 self._over, self._blocks = True, None
                 return False
@@ -90,7 +95,7 @@ class Loop:
         self._runs, self.ready[:] = [Run(self.position, 0, 0)], []
         if self._blocks is not None:
             self._blocks = None
-            self._feed.device.cancel()
+            self._feed.pipeline.device.cancel()
 
     def replace(self) -> None:
         if not self._over:

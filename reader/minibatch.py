@@ -1,5 +1,6 @@
 """What a reader hands out."""
 
+import copy
 import math
 from collections.abc import Container
 from typing import Any
@@ -42,6 +43,12 @@ class Minibatch(dict[str, Any]):
     def sweep_end(self) -> bool:
         """Whether this is the last minibatch to hold any of some sweep."""
         return self._step in self._run[4]
+
+    def to(self, *args: Any, **kwargs: Any) -> "Minibatch":
+        """With `to` applied to each tensor. Lightning moves a batch this way, which keeps its attributes."""
+        moved = copy.copy(self)
+        moved.update({name: rows.to(*args, **kwargs) for name, rows in self.items() if hasattr(rows, "to")})
+        return moved
 
     def __bool__(self) -> bool:
         return True

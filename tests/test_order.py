@@ -29,18 +29,21 @@ def scramble(half, key):
 
 
 def specified(samples, seed, window, position):
-    """docs/order.md, in Python's integers."""
+    """docs/stored-formats.md, in Python's integers."""
     sweep, offset = divmod(position, samples)
     first = offset - offset % window
     size, offset = min(window, samples - first), offset - first
-    key = absorb(absorb(absorb(absorb(0, seed), 1), sweep), first)
+    return first + permuted(offset, size, absorb(absorb(absorb(absorb(0, seed), 1), sweep), first))
+
+
+def permuted(offset, size, key):
     if size <= 1024:
         table = []
         for i in range(size):
             other = (absorb(key, i) >> 32) * (i + 1) >> 32
             table.append(i)
             table[i], table[other] = table[other], i
-        return first + table[offset]
+        return table[offset]
     width = next(2**bits for bits in itertools.count(1) if 4**bits >= size)
     height = -(-size // width)
     while True:
@@ -51,7 +54,7 @@ def specified(samples, seed, window, position):
             high = (high + (scramble(low, absorb(key, pair) >> 32) * height >> 32)) % height
         offset = high * width + low
         if offset < size:
-            return first + offset
+            return offset
 
 
 def chi_square_excess(counts):

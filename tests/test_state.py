@@ -55,7 +55,7 @@ def test_another_readers_state_is_refused(options, message):
 
 
 @pytest.mark.parametrize(
-    "damage", [{"version": 2}, {"offset": 10}, {"offset": -1}, {"epoch": "1"}, {"epoch_size": 0}, {"fingerprint": 3}]
+    "damage", [{"version": 3}, {"offset": 10}, {"offset": -1}, {"epoch": "1"}, {"epoch_size": 0}, {"fingerprint": 3}]
 )
 def test_damaged_state_is_refused(damage):
     reader = DataReader(counting(10), 4)

@@ -2,6 +2,8 @@
 
 import inspect
 import math
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +13,12 @@ from reader import sources
 from reader.arguments import one_of
 from reader.cli.guessing import table_options
 from reader.errors import ArgumentError
-from reader.sources.binary import with_classes
+from reader.sources.binary import claims_of, with_classes
+from reader.sources.files import as_url
 from reader.sources.formats import format_of
-from reader.sources.numpy_files import read_archive
+from reader.sources.numpy_files import archive_openers
+from reader.sources.sharded import manifest
+from reader.sources.sharded.remote import SECRET_OPTION, public_url
 
 
 class Opening(NamedTuple):
@@ -25,9 +30,17 @@ class Opening(NamedTuple):
         source: sources.Source = getattr(sources, self.function)(self.path, **self.options)
         return source
 
+    def blocks(self) -> Iterator[sources.Source]:
+        return sources.in_blocks(getattr(sources, self.function), self.path, **self.options)
+
+    @property
+    def place(self) -> str | list[str]:
+        return public_url(url) if (url := as_url(self.path)) else self.path
+
     def __str__(self) -> str:
-        options = "".join(f", {name}={value!r}" for name, value in self.options.items())
-        return f"sources.{self.function}({self.path!r}{options})"
+        hidden = {name for name in self.options if self.function == "shards" and SECRET_OPTION.search(name)}
+        options = "".join(f", {name}={'...' if name in hidden else repr(v)}" for name, v in self.options.items())
+        return f"sources.{self.function}({self.place!r}{options})"
 
 
 def generated() -> sources.Source:
@@ -39,14 +52,17 @@ def generated() -> sources.Source:
 
 
 def opening(path: Path, given: dict[str, Any]) -> Opening:
+    marks = (path / name for name in (manifest.NAME, manifest.shard_name(0)))
+    if as_url(path) or path.name == manifest.NAME or any(map(os.path.exists, marks)):
+        return Opening("shards", as_url(path) or str(path), given)
     if path.is_dir():
         if batches := sorted(map(str, [*path.glob("data_batch_*.bin"), *path.glob("train.bin")])):
             return Opening("cifar", batches, _accepted("cifar", given))
         found = sorted(path.glob("*images*idx*"))
-        if len(found) != 1:
-            raise ArgumentError(
-                f"{path} is a folder with no CIFAR batches and {len(found)} IDX image files. Name a file."
-            )
+        if len(found) > 1:
+            raise ArgumentError(f"{path} is a folder with {len(found)} IDX image files. Name one.")
+        if not found:
+            return Opening("images", str(path), _accepted("images", given))
         path = found[0]
     function = _function(path, given)
     if function in ("idx", "npy"):
@@ -62,12 +78,10 @@ def opening(path: Path, given: dict[str, Any]) -> Opening:
 
 
 def picture_opening(path: Path, given: dict[str, Any], *, boxes: bool) -> Opening:
-    if path.is_dir():
-        packed = [file for pattern in ("data_batch_*.bin", "train.bin", "*images*idx*") for file in path.glob(pattern)]
-    else:
-        packed = [path] * (_function(path, given) != "table")
+    listed = not path.is_dir() and _function(path, given) == "table"
+    found = None if listed else opening(path, {} if boxes else given)
     function = "boxes" if boxes else "images"
-    return opening(path, given) if packed else Opening(function, str(path), _accepted(function, given))
+    return found if found and found.function != "images" else Opening(function, str(path), _accepted(function, given))
 
 
 def _function(path: Path, given: dict[str, Any]) -> str:
@@ -96,7 +110,7 @@ def _labels_beside(path: Path) -> dict[str, str]:
 
 def _archive_streams(path: Path) -> dict[str, str]:
     """The largest array as features, and the smallest other of its length as labels."""
-    arrays = read_archive(path, [])
-    by_size = sorted(arrays, key=lambda key: math.prod(arrays[key].shape))
-    alike = [key for key in by_size if len(arrays[key]) == len(arrays[by_size[-1]])]
+    shapes = {key: claim.shape for key, claim in claims_of(archive_openers(path)).items()}
+    by_size = sorted(shapes, key=lambda key: math.prod(shapes[key]))
+    alike = [key for key in by_size if shapes[key][:1] == shapes[by_size[-1]][:1]]
     return dict(zip(("features", "labels"), alike[-1:] + alike[:-1]))

@@ -1,18 +1,17 @@
 """The options that a table needs but the user did not give. Only the command guesses, and it shows its guess."""
 
 import math
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from reader import sources
 from reader.dtypes import Array
 from reader.errors import DataError
-from reader.sources.tables.columnar import columnar_heading
+from reader.sources.tables.columnar import columnar_heading, parquet_sample
 from reader.sources.tables.columns import Columns, Heading, Selection
-from reader.sources.tables.source import text_heading
+from reader.sources.tables.source import table_sample, text_heading
 
 _LABEL_NAMES = ("label", "labels", "class", "target", "y")
 _FORM = ("delimiter", "decimal", "thousands", "header", "skip_lines", "comment", "encoding")
@@ -28,9 +27,12 @@ def table_options(path: Path, function: str, given: dict[str, Any]) -> dict[str,
         name = (heading.names or [])[column : column + 1]
         return name[0] if name and name[0] and (heading.names or []).count(name[0]) == 1 else column
 
+    @cache
     def values(column: int) -> Array:
         """Text is numbered as a label would be, beside the last column, which is numeric whenever this is asked."""
-        read = partial(getattr(sources, function), path, dtype="float64", missing=math.nan, **form)
+        read = partial(
+            parquet_sample if function == "parquet" else table_sample, path, dtype="float64", missing=math.nan, **form
+        )
         if heading.numeric[column]:
             return np.asarray(read(label=None, features=[column]).stored[0]["features"])
         try:

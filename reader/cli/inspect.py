@@ -16,7 +16,7 @@ _MOST_ROWS_SHOWN = 30
 
 def inspect(
     file: Annotated[
-        Path, Argument(metavar="FILE", help="A text table, IDX, CIFAR, .npy, .npz, Parquet or Arrow file.")
+        Path, Argument(metavar="FILE", help="A text table, IDX, CIFAR, NumPy, Parquet or Arrow file, or a folder.")
     ],
     label: options.Label = None,
     label_type: options.LabelType = None,
@@ -28,12 +28,13 @@ def inspect(
     from reader.cli import data, summary
 
     with terminal.plain_errors():
-        facts = summary.describe(data.opening(file, options.collect(label, label_type, labels, option)))
+        opening = data.opening(file, options.collect(label, label_type, labels, option))
+        facts = summary.describe(opening)
     if as_json:
         print(json.dumps(facts))
         return
     out = terminal.console()
-    out.print(f"{file}: {facts['format']}, {facts['rows']} rows")
+    out.print(f"{opening.place if opening.function == 'shards' else file}: {facts['format']}, {facts['rows']} rows")
     ranges = ("min", "max", "missing")
     _show(("stream", "shape", "dtype", *ranges), facts["streams"])
     _show(("feature", *ranges), facts["features"])

@@ -3,6 +3,7 @@
 import typer
 
 from reader.cli.check import check
+from reader.cli.convert import convert
 from reader.cli.inspect import inspect
 from reader.cli.show import show
 from reader.cli.sweep import sweep
@@ -22,3 +23,4 @@ app.command()(sweep)
 app.command()(check)
 app.command()(inspect)
 app.command()(show)
+app.command()(convert)

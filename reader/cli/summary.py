@@ -10,13 +10,23 @@ from reader.cli.data import Opening
 from reader.dtypes import Array, is_real
 from reader.sources import Source, Stream
 
-_FORMATS = {"table": "text table", "idx": "IDX", "cifar": "CIFAR", "parquet": "Parquet or Arrow", "raw": "raw binary"}
+_FORMATS = {
+    "table": "text table",
+    "idx": "IDX",
+    "cifar": "CIFAR",
+    "parquet": "Parquet or Arrow",
+    "raw": "raw binary",
+    "shards": "converted shards",
+    "images": "image files",
+}
 _CHUNK_VALUES = 1 << 20
 
 
 def describe(opening: Opening) -> dict[str, Any]:
     source = opening.source()
-    ranges = {stream.name: _ranges(source, stream) for stream in source.streams if is_real(stream.dtype)}
+    # Image files are not decoded just to be described.
+    measured = [s for s in source.streams if is_real(s.dtype) and not (source.imaging and len(s.shape) == 3)]
+    ranges, counts = _measure(source, measured)
     streams = [
         {"stream": name, "shape": list(shape), "dtype": dtype.name, **_facts(ranges.get(name), slice(None))}
         for name, shape, dtype in source.streams
@@ -24,7 +34,6 @@ def describe(opening: Opening) -> dict[str, Any]:
     features = [
         {"feature": name, **_facts(ranges["features"], slice(i, i + 1))} for i, name in enumerate(source.feature_names)
     ]
-    counts = Counter(label for arrays in source.stored for label in arrays["labels"].tolist()) if source.classes else {}
     names = source.classes or ()
     return {
         "format": _FORMATS.get(opening.function, f".{opening.function}"),
@@ -36,17 +45,20 @@ def describe(opening: Opening) -> dict[str, Any]:
     }
 
 
-def _ranges(source: Source, stream: Stream) -> Array:
-    """For each element of a sample: the least value, the greatest, and the count of NaN."""
-    width = math.prod(stream.shape)
-    found = np.array([[np.nan] * width, [np.nan] * width, [0] * width])
-    step = max(1, _CHUNK_VALUES // width)
-    for arrays in source.stored:
-        for start in range(0, len(arrays[stream.name]), step):
-            rows = arrays[stream.name][start : start + step].reshape(-1, width)
-            found[0], found[1] = np.fmin(found[0], np.fmin.reduce(rows)), np.fmax(found[1], np.fmax.reduce(rows))
-            found[2] += (rows != rows).sum(axis=0)
-    return found
+def _measure(source: Source, streams: list[Stream]) -> tuple[dict[str, Array], Counter[int]]:
+    """For each element of a sample: the least value, the greatest, and the count of NaN. And the labels' counts."""
+    ranges = {name: np.tile([[np.nan], [np.nan], [0]], math.prod(shape)) for name, shape, _ in streams}
+    counts: Counter[int] = Counter()
+    step = max(1, _CHUNK_VALUES // max(1, sum(found.shape[1] for found in ranges.values())))
+    for start in range(0, len(source), step):
+        for arrays, indices, _ in source.locate(np.arange(start, min(start + step, len(source)), dtype=np.int64)):
+            for name, found in ranges.items():
+                rows = arrays[name][indices].reshape(len(indices), -1)
+                found[0], found[1] = np.fmin(found[0], np.fmin.reduce(rows)), np.fmax(found[1], np.fmax.reduce(rows))
+                found[2] += (rows != rows).sum(axis=0)
+                if name == "labels" and source.classes and rows.shape[1] == 1 and rows.dtype.kind == "i":
+                    counts.update(dict(zip(*(part.tolist() for part in np.unique(rows, return_counts=True)))))
+    return ranges, counts
 
 
 def _facts(ranges: Array | None, part: slice) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def reader_arguments(file: Path | None, given: dict[str, Any], config: str | Non
 def run(arguments: dict[str, Any], axes: Axes, passes: int, *, as_json: bool) -> bool:
     def make(case: Case) -> DataReader:
         order = {"shuffle": case.shuffle, "window": case.window, "seed": case.seed, "minibatch_mode": case.mode}
-        return DataReader(**{**arguments, **order, "device": case.device, "dtype": case.dtype})
+        return DataReader(**{**arguments, **order, "device": case.device, "dtype": case.dtype, "chunk": False})
 
     cases = axes.cases(len(arguments["source"]))
     results = []

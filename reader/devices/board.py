@@ -98,11 +98,6 @@ def _claim(board: int) -> int:
 
 
 @kernel
-def address_of(array: Array) -> int:
-    return array.ctypes.data
-
-
-@kernel
 def run(job: Array) -> None:
     _run(job.ctypes.data)
 

@@ -6,9 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from reader.buffers import BufferPool, address_of
 from reader.devices import host_kernels
-from reader.devices.board import address_of
-from reader.devices.buffers import BufferPool
 from reader.devices.crew import Job
 from reader.dtypes import FLOAT64, Array, Ids
 from reader.sources.base import Piece, Stream

@@ -5,15 +5,15 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
+from reader.buffers import BufferPool
 from reader.devices import board
-from reader.devices.buffers import BufferPool
 from reader.devices.crew import Crew, Job
 from reader.devices.recipe import Block, Recipe
-from reader.devices.workers import Workers
 from reader.dtypes import Ids
 from reader.machine import cores
 from reader.sources.base import Source
 from reader.transforms import Plan, RowStep
+from reader.workers import Workers
 
 # Large enough to repay its share of Python, small enough for the blocks in flight to stay in the cache.
 _BLOCK_BYTES = 3 << 20
@@ -42,9 +42,10 @@ class Host:
         users_code = bool(source.foreign) or not all(step.thread_safe for step in in_python)
         if num_workers is None:
             num_workers = 1 if users_code else cores() if source.decodes else min(cores() - 1, most_threads)
+            num_workers = max(num_workers, source.fetches)
         self._recipe = Recipe(source, plans, take_turns=bool(source.foreign) and num_workers < 2, pools=pools)
         self._gathers = self._recipe.gathers
-        self._compiled = not (users_code or in_python or source.decodes) and all(
+        self._compiled = not (users_code or in_python or source.decodes or source.fetches) and all(
             step.is_compiled for step in self._gathers
         )
         self._workers = Workers(num_workers)

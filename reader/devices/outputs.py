@@ -2,13 +2,14 @@
 
 import importlib
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from reader.dtypes import is_real
 from reader.errors import ArgumentError
+from reader.minibatch import Minibatch
 
 OUTPUTS = ("torch", "jax")
 
@@ -21,7 +22,17 @@ def framework(output: str) -> Any:
 
 
 def exporter(output: str | None) -> Callable[[Any], Any] | None:
+    if output == "jax":
+        _teach_jax()
     return None if output is None else partial(_to_torch if output == "torch" else _to_jax, framework(output))
+
+
+@cache
+def _teach_jax() -> None:
+    """So that a jitted function takes a minibatch, as the plain dict of its streams."""
+    framework("jax").tree_util.register_pytree_node(
+        Minibatch, lambda streams: (list(streams.values()), tuple(streams)), lambda names, rows: dict(zip(names, rows))
+    )
 
 
 def _to_torch(torch: Any, array: Any) -> Any:

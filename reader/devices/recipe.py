@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from reader.devices.buffers import BufferPool
+from reader.buffers import BufferPool
 from reader.devices.crew import Job
 from reader.devices.gather import Gather
 from reader.dtypes import Array, Ids
@@ -42,12 +42,15 @@ class Recipe:
             self.gathers += gathers
         self._counting = np.arange(0, dtype=np.int64)
 
-    def record(self, ids: Ids, positions: Ids) -> tuple[Job, Block]:
-        """The block, and the job that is still to fill it."""
+    def record(self, ids: Ids, positions: Ids | None) -> tuple[Job, Block]:
+        """The block, and the job that is still to fill it. Rows that are read outside a loop have no positions."""
         counting = self._counting
         if len(counting) < len(ids):
             counting = self._counting = np.arange(len(ids), dtype=np.int64)
-        located = self._source.locate_at(ids, positions) if len(ids) else []
+        if positions is None:
+            located, positions = self._source.locate(ids), ids
+        else:
+            located = self._source.locate_at(ids, positions) if len(ids) else []
         job, block = Job(), {}
         for name, (gather, later) in self._steps.items():
             rows = gather(located, ids, positions, counting, job)
@@ -60,7 +63,7 @@ class Recipe:
             block[name] = rows
         return job, block
 
-    def build(self, ids: Ids, positions: Ids) -> Block:
+    def build(self, ids: Ids, positions: Ids | None = None) -> Block:
         if self._take_turns:
             with sole_use(self._source):
                 job, block = self.record(ids, positions)
@@ -82,4 +85,4 @@ def _passes(step: Step) -> list[Step]:
 
 def first_row(source: Source, plan: Plan) -> Array:
     name, zero = plan[0].output.name, np.zeros(1, np.int64)
-    return Recipe(source, {name: plan}, take_turns=True).build(zero, zero)[name]
+    return Recipe(source, {name: plan}, take_turns=True).build(zero)[name]

@@ -30,6 +30,10 @@ class Piece(NamedTuple):
     rows: Ids
     slots: Ids | None = None
 
+    def within(self, slots: Ids | None) -> "Piece":
+        """For a request that was only these `slots` of a larger one."""
+        return self if slots is None else self._replace(slots=slots if self.slots is None else slots[self.slots])
+
 
 class Imaging(NamedTuple):
     """Marks a source whose `features` are image files, of any sizes."""
@@ -56,6 +60,10 @@ class Source(ABC):
     """Of a folder of images, how many files were passed over."""
     decodes = False
     """Whether `locate` itself spends long on each row, in code that threads can share."""
+    fetches = False
+    """Whether `locate` reads from storage that never changes, where runs of ids cost far less than single ones."""
+    order_defaults: Mapping[str, int] = MappingProxyType({})
+    """The `chunk`, `lanes` and `window` that suit it."""
     stored: tuple[Mapping[str, Array], ...] = ()
     """The arrays that live as long as the source, and that `locate` points into."""
     foreign: tuple[object, ...] = ()

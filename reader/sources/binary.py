@@ -1,9 +1,11 @@
 """What the binary formats share: trusting no header, and pairing features with labels."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from reader.dtypes import Array, DType
 from reader.errors import DataError
 from reader.sources.base import Source
 from reader.sources.classes import NumberedClasses
-from reader.sources.files import open_bytes
+from reader.sources.files import BLOCK_BYTES, open_bytes
 from reader.sources.memory import Arrays
 
 _READ_BYTES = 1 << 22
@@ -27,28 +29,55 @@ def most_bytes(file: Any, path: Path) -> int:
     return path.stat().st_size * (DEFLATE_RATIO if is_packed(file) else 1)
 
 
-def read_claimed(
-    file: Any, place: object, shape: tuple[int, ...], dtype: DType, most: int, *, mapped: bool = False
-) -> Array:
+class Claim(NamedTuple):
     """The rest of `file`, which can be no longer than `most` in all, and must be just what its header claims."""
-    start, claimed = file.tell(), math.prod(shape) * dtype.itemsize
-    claim = f"but its header claims {dtype}{shape}, which is {claimed} bytes. Fetch it again."
-    if not claimed or not shape:
-        raise DataError(f"{place}, byte {start}: the shape {shape} holds no samples.")
-    if start + claimed > most:
-        raise DataError(f"{place}, byte {most}: the file ends{' by then at the latest' * is_packed(file)}, {claim}")
-    if mapped and not is_packed(file):
-        content, more = np.asarray(np.memmap(file, np.uint8, "r", start, (claimed,))), start + claimed < most
-    else:
-        content = _read_up_to(file, claimed)
-        more = bool(file.read(1))
-    if len(content) < claimed or more:
-        raise DataError(f"{place}, byte {start + len(content)}: the file {'goes on' if more else 'ends'}, {claim}")
-    values = content.view(dtype).reshape(shape)
-    return values if dtype.isnative or not values.flags.writeable else values.byteswap(True).view(dtype.newbyteorder())
+
+    file: Any
+    place: object
+    shape: tuple[int, ...]
+    dtype: DType
+    most: int
+    by_column: bool = False
+
+    def whole(self, *, mapped: bool = False) -> Array:
+        (values,) = self._blocks(None, mapped and not is_packed(self.file))
+        # Rows are gathered, which is many times faster when each is contiguous.
+        return values if mapped else np.ascontiguousarray(values)
+
+    def blocks(self, rows: int) -> Iterator[Array]:
+        if not self.by_column:
+            return self._blocks(rows, False)
+        values = self.whole(mapped=True)
+        return (values[start : start + rows] for start in range(0, len(values), rows))
+
+    def _blocks(self, rows: int | None, mapped: bool) -> Iterator[Array]:
+        file, place, shape, dtype, most, by_column = self
+        start, claimed = file.tell(), math.prod(shape) * dtype.itemsize
+        claim = f"but its header claims {dtype}{shape}, which is {claimed} bytes. Fetch it again."
+        if not claimed or not shape:
+            raise DataError(f"{place}, byte {start}: the shape {shape} holds no samples.")
+        if start + claimed > most:
+            raise DataError(f"{place}, byte {most}: the file ends{' by then at the latest' * is_packed(file)}, {claim}")
+        step = claimed // shape[0] * (rows or shape[0])
+        for done in range(0, claimed, step):
+            size = min(step, claimed - done)
+            if mapped:
+                content, more = np.asarray(np.memmap(file, np.uint8, "r", start, (size,))), start + size < most
+            else:
+                content = read_up_to(file, size)
+                more = done + size == claimed and bool(file.read(1))
+            if len(content) < size or more:
+                at = start + done + len(content)
+                raise DataError(f"{place}, byte {at}: the file {'goes on' if more else 'ends'}, {claim}")
+            values = content.view(dtype).reshape(-1, *shape[1:], order="F" if by_column else "C")
+            yield values if dtype.isnative or mapped else values.byteswap(True).view(dtype.newbyteorder())
 
 
-def _read_up_to(file: Any, most: int) -> Array:
+Opener: TypeAlias = Callable[[], AbstractContextManager[Claim]]
+Openers: TypeAlias = dict[str, Opener]
+
+
+def read_up_to(file: Any, most: int) -> Array:
     """A packed file's length is known only at its end, so its buffer grows with what really comes."""
     content, filled = np.empty(min(most, _READ_BYTES) if is_packed(file) else most, np.uint8), 0
     while count := file.readinto(content[filled : filled + _READ_BYTES].data):
@@ -60,21 +89,48 @@ def _read_up_to(file: Any, most: int) -> Array:
 
 def read_whole(path: Path) -> Array:
     with open_bytes(path) as file:
-        return _read_up_to(file, most_bytes(file, path))
+        return read_up_to(file, most_bytes(file, path))
 
 
-def from_files(read: Callable[[Path], Array], features: Path, labels: Path | None) -> Source:
-    streams = {"features": read(features)}
-    if labels is not None:
-        streams["labels"] = read(labels)
-        if streams["features"].ndim == 1 < streams["labels"].ndim:
-            raise DataError(f"{features} holds labels and {labels} holds features. Give the features first.")
-        counts = [len(rows) for rows in streams.values()]
-        if counts[0] != counts[1]:
-            raise DataError(
-                f"{features} holds {counts[0]} samples, but {labels} holds {counts[1]} labels. They are no pair."
-            )
-    return with_classes(streams)
+def paired(opened: Callable[[Path], AbstractContextManager[Claim]], features: Path, labels: Path | None) -> Openers:
+    if labels is None:
+        return {"features": partial(opened, features)}
+    openers: Openers = {"features": partial(opened, features), "labels": partial(opened, labels)}
+    first, second = (claim.shape for claim in claims_of(openers).values())
+    if len(first) == 1 < len(second):
+        raise DataError(f"{features} holds labels and {labels} holds features. Give the features first.")
+    if first and second and first[0] != second[0]:
+        raise DataError(
+            f"{features} holds {first[0]} samples, but {labels} holds {second[0]} labels. They are no pair."
+        )
+    return openers
+
+
+def claims_of(openers: Openers) -> dict[str, Claim]:
+    """For their headers alone, since the files are closed again."""
+    return _each(openers, lambda claim: claim)
+
+
+def read_all(openers: Openers, *, mapped: bool = False) -> Source:
+    return with_classes(_each(openers, partial(Claim.whole, mapped=mapped)))
+
+
+def read_blocks(openers: Openers) -> Iterator[Source]:
+    def blocks(opener: Opener) -> Iterator[Array]:
+        with opener() as claim:
+            yield from claim.blocks(rows)
+
+    row_bytes = sum(math.prod(claim.shape[1:]) * claim.dtype.itemsize for claim in claims_of(openers).values())
+    rows = max(1, BLOCK_BYTES // max(row_bytes, 1))
+    return (with_classes(dict(zip(openers, arrays))) for arrays in zip(*map(blocks, openers.values())))
+
+
+def _each(openers: Openers, take: Callable[[Claim], Any]) -> dict[str, Any]:
+    taken = {}
+    for name, opener in openers.items():
+        with opener() as claim:
+            taken[name] = take(claim)
+    return taken
 
 
 def with_classes(streams: dict[str, Array]) -> Source:

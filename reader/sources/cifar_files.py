@@ -1,6 +1,6 @@
 """The binary versions of CIFAR-10 and CIFAR-100: label bytes, then 32 x 32 pixels in three planes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,18 +34,19 @@ _KINDS = {
 
 def cifar(paths: FilePaths, *, label: str = "fine") -> Source:
     """uint8 `features` of shape (3, 32, 32). Classes are named if the data set's list lies beside the first file."""
-    label, files = one_of("label", label, ("fine", "coarse")), as_paths("paths", paths)
-    kinds, parts = zip(*map(_read, files))
-    if len(set(kinds)) > 1:
-        raise DataError(
-            f"{files[kinds.index('CIFAR-10')]} is CIFAR-10, but {files[kinds.index('CIFAR-100')]} is CIFAR-100."
-        )
-    if label not in _KINDS[kinds[0]]:
-        raise ArgumentError(f"label='coarse' is for CIFAR-100, but {files[0]} is CIFAR-10.")
-    classes = _classes(files[0].parent, _KINDS[kinds[0]][label])
-    return concat(
-        *(Arrays({"features": rows["features"], "labels": rows[label].astype(np.int64)}, classes) for rows in parts)
-    )
+    return concat(*cifar_blocks(paths, label=label))
+
+
+def cifar_blocks(paths: FilePaths, *, label: str) -> Iterator[Source]:
+    label, files, first = one_of("label", label, ("fine", "coarse")), as_paths("paths", paths), None
+    for file in files:
+        kind, rows = _read(file)
+        if kind != (first := first or kind):
+            raise DataError(f"{files[0]} is {first}, but {file} is {kind}.")
+        if label not in _KINDS[kind]:
+            raise ArgumentError(f"label='coarse' is for CIFAR-100, but {file} is CIFAR-10.")
+        classes = _classes(files[0].parent, _KINDS[kind][label])
+        yield Arrays({"features": rows["features"], "labels": rows[label].astype(np.int64)}, classes)
 
 
 def _read(path: Path) -> tuple[str, Array]:

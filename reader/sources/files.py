@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import stat
 import zlib
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,8 @@ from typing import Any, TypeAlias
 
 from reader.errors import ArgumentError, DataError
 
+BLOCK_BYTES = 1 << 22
+"""Of rows at a time, for a file that is not held whole."""
 FilePath: TypeAlias = str | os.PathLike[str]
 FilePaths: TypeAlias = FilePath | Sequence[FilePath]
 
@@ -20,6 +23,12 @@ def as_path(name: str, value: Any) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise ArgumentError(f"{name} must be a path, but is a {type(value).__name__}.")
     return Path(os.path.expanduser(value))
+
+
+def as_url(value: object) -> str | None:
+    """If it is one, also after `Path` has merged its slashes."""
+    found = re.match("([a-z][a-z0-9]+)://?", str(value))
+    return f"{found[1]}://{str(value)[found.end() :]}" if found else None
 
 
 def as_paths(name: str, value: Any) -> list[Path]:

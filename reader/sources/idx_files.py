@@ -1,14 +1,15 @@
 """IDX, the format of MNIST: two zero bytes, a type, a rank, big-endian sizes, then the values."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from reader.dtypes import Array
 from reader.errors import DataError
 from reader.sources.base import Source
-from reader.sources.binary import from_files, most_bytes, read_claimed
+from reader.sources.binary import Claim, Openers, most_bytes, paired, read_all, read_blocks
 from reader.sources.files import FilePath, as_path, open_bytes
 from reader.sources.formats import refuse_other_format
 
@@ -18,10 +19,19 @@ _MOST_AXES = 32
 
 def idx(images: FilePath, labels: FilePath | None = None) -> Source:
     """`features` in the stored type and shape, and whole-number `labels` as int64."""
-    return from_files(_read, as_path("images", images), None if labels is None else as_path("labels", labels))
+    return read_all(_openers(images, labels))
 
 
-def _read(path: Path) -> Array:
+def idx_blocks(images: FilePath, labels: FilePath | None) -> Iterator[Source]:
+    return read_blocks(_openers(images, labels))
+
+
+def _openers(images: FilePath, labels: FilePath | None) -> Openers:
+    return paired(_opened, as_path("images", images), None if labels is None else as_path("labels", labels))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Claim]:
     refuse_other_format(path, "idx")
     with open_bytes(path) as file:
         magic = file.read(4)
@@ -31,4 +41,4 @@ def _read(path: Path) -> Array:
         if len(sizes) < 4 * magic[3]:
             raise DataError(f"{path}, byte {4 + len(sizes)}: the file ends inside its header. Fetch it again.")
         shape = struct.unpack(f">{magic[3]}I", sizes)
-        return read_claimed(file, path, shape, np.dtype(_TYPES[magic[2]]), most_bytes(file, path))
+        yield Claim(file, path, shape, np.dtype(_TYPES[magic[2]]), most_bytes(file, path))

@@ -1,13 +1,44 @@
 """Arrays in memory, or mapped into it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reader.dtypes import Array, DType, Ids
-from reader.errors import ArgumentError
+from reader.errors import ArgumentError, DataError
 from reader.sources.base import Piece, Source, Stream
+
+
+class _Columns(dict[str, Array]):
+    """Read-only memory maps are pickled as their place in a file, which may be far larger than memory."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Columns, ({name: _Mapped.of(array) or array for name, array in self.items()},)
+
+
+class _Mapped(NamedTuple):
+    whole: np.memmap[Any, Any]
+    view: Array
+
+    @classmethod
+    def of(cls, array: Array) -> "_Mapped | None":
+        root = array
+        while isinstance(root.base, np.ndarray):
+            root = root.base
+        return cls(root, array) if isinstance(root, np.memmap) and root.mode == "r" and root.filename else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        whole, view = self
+        offset = whole.offset + view.ctypes.data - whole.ctypes.data
+        return _map_again, (whole.filename, view.shape, view.dtype, offset, view.strides)
+
+
+def _map_again(path: str, shape: tuple[int, ...], dtype: DType, offset: int, strides: tuple[int, ...]) -> Array:
+    try:
+        return np.ndarray(shape, dtype, np.memmap(path, np.uint8, "r"), offset, strides)
+    except (OSError, ValueError, TypeError) as error:
+        raise DataError(f"{path} was memory-mapped when it was pickled, and is now missing or shorter.") from error
 
 
 class Arrays(Source):
@@ -20,7 +51,7 @@ class Arrays(Source):
         lengths = {name: len(array) for name, array in arrays.items()}
         if len(set(lengths.values())) != 1:
             raise ArgumentError(f"Every stream needs one row for each sample, but the lengths are {lengths}.")
-        self.arrays = dict(arrays)
+        self.arrays = _Columns(arrays)
         self.stored, self.classes, self.categories = (self.arrays,), classes, dict(categories or {})
         self.streams = tuple(Stream(name, a.shape[1:], _native(a.dtype)) for name, a in arrays.items())
         self._length = max(lengths.values())

@@ -28,6 +28,7 @@ class _View(Source):
         self._base, self._start, self._length, self._order, self._hole = base, start, length, order, hole
         self.streams, self.classes, self.categories = base.streams, base.classes, dict(base.categories)
         self.stored, self.foreign, self.imaging = base.stored, base.foreign, base.imaging
+        self.fetches, self.order_defaults = base.fetches, dict(base.order_defaults)
 
     def __len__(self) -> int:
         return self._length
@@ -44,8 +45,9 @@ class _Concat(Source):
         self._parts = parts
         self._starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
         self.streams, self.categories = parts[0].streams, dict(parts[0].categories)
-        self.classes = _shared_classes(parts)
-        self.imaging = parts[0].imaging
+        self.classes = shared_classes([part.classes for part in parts])
+        self.imaging, self.fetches = parts[0].imaging, any(part.fetches for part in parts)
+        self.order_defaults = dict(max(parts, key=lambda part: (part.fetches, len(part))).order_defaults)
         self.stored = tuple(arrays for part in parts for arrays in part.stored)
         self.foreign = tuple(obj for part in parts for obj in part.foreign)
 
@@ -61,22 +63,21 @@ class _Concat(Source):
         for owner in np.flatnonzero(counts).tolist():
             slots = by_owner[at : at + counts[owner]]
             at += len(slots)
-            for arrays, rows, inner in self._parts[owner].locate(ids[slots] - self._starts[owner]):
-                pieces.append(Piece(arrays, rows, slots if inner is None else slots[inner]))
+            pieces += [piece.within(slots) for piece in self._parts[owner].locate(ids[slots] - self._starts[owner])]
         return pieces
 
 
-def _shared_classes(parts: list[Source]) -> Sequence[str] | None:
-    if all(part.classes is None or isinstance(part.classes, NumberedClasses) for part in parts):
+def shared_classes(parts: list[Sequence[str] | None]) -> Sequence[str] | None:
+    if all(classes is None or isinstance(classes, NumberedClasses) for classes in parts):
         # Labels that are their own ids agree, even where a part lacks the highest ones.
-        return max((part.classes for part in parts), key=lambda classes: len(classes or ()))
-    for index, part in enumerate(parts):
-        if part.classes != parts[0].classes:
+        return max(parts, key=lambda classes: len(classes or ()))
+    for index, classes in enumerate(parts):
+        if classes != parts[0]:
             raise ArgumentError(
-                f"concat: source {index} has the classes {part.classes}, but source 0 has {parts[0].classes}. "
+                f"Source {index} has the classes {classes}, but source 0 has {parts[0]}. "
                 "Open both with the same classes=[...]."
             )
-    return parts[0].classes
+    return parts[0]
 
 
 def _form(source: Source) -> tuple[set[Stream], object]:
@@ -104,7 +105,7 @@ def concat(*sources: Any) -> Source:
 def split(source: Any, fractions: Sequence[float], seed: int = 0) -> tuple[Source, ...]:
     """Fixed, disjoint, random views. `fractions` add up to 1, or are row counts that add up to the length."""
     base = as_source(source)
-    order = Order.checked(len(base), whole_number("seed", seed, 0, 2**64 - 1) ^ _SPLIT_SALT, True, None, False)
+    order = Order.checked(len(base), whole_number("seed", seed, 0, 2**64 - 1) ^ _SPLIT_SALT)
     shares = np.asarray(fractions)
     if shares.ndim != 1 or shares.dtype.kind not in "iuf" or not (shares > 0).all():
         raise ArgumentError(f"fractions={fractions!r} must be a list of positive numbers, such as [0.9, 0.1].")

@@ -8,6 +8,7 @@ import numpy as np
 
 from reader.dtypes import Ids
 from reader.errors import ArgumentError
+from reader.timeline import chunks
 
 MODES = ("partial", "full", "drop")
 LAST_POSITION = 2**63 - 1
@@ -21,6 +22,10 @@ class Run(NamedTuple):
     start: int
     size: int
     steps: int
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.size * self.steps
 
 
 class Shard(NamedTuple):
@@ -54,6 +59,12 @@ class Schedule:
         sweeps, tail = divmod(self.epoch_size - head, self.samples)
         slack = 0 if self.mode == "drop" else size - 1
         return (head + slack) // size + sweeps * ((self.samples + slack) // size) + (tail + slack) // size
+
+    def position(self, epoch: int, offset: int) -> int:
+        return epoch * self.epoch_size + offset
+
+    def offset(self, epoch: int, position: int) -> int:
+        return position - epoch * self.epoch_size
 
     def check_epoch(self, epoch: int) -> None:
         if (epoch + 1) * self.epoch_size > LAST_POSITION:
@@ -134,15 +145,14 @@ class Schedule:
         return last if len(last) <= never_served else None
 
 
-def positions_of(runs: Sequence[Run], shard: Shard) -> Ids:
-    """The positions that one rank reads, in order."""
-    first, last = runs[0], runs[-1]
-    stop = last.start + last.size * last.steps
-    if shard.ranks == 1 and sum([size * steps for _, size, steps in runs]) == stop - first.start:
+def positions_of(runs: Sequence[Run], shard: Shard, lanes: int = 1) -> Ids:
+    """The positions that one rank reads, in order. With several lanes, a minibatch is laid out lane by lane."""
+    first, stop = runs[0], runs[-1].stop
+    if shard.ranks == lanes == 1 and sum([size * steps for _, size, steps in runs]) == stop - first.start:
         return np.arange(first.start, stop, dtype=np.int64)
     parts = []
     for start, size, steps in runs:
         share = shard.share(size)
-        starts = np.arange(steps, dtype=np.int64) * size + start
-        parts.append((starts[:, None] + np.arange(share.start, share.stop, dtype=np.int64)).ravel())
+        parts.append(np.empty(steps * len(share), np.int64))
+        chunks.lay_out(start, size, steps, share.start, chunks.lane_residues(lanes), parts[-1])
     return np.concatenate(parts)

@@ -1,6 +1,6 @@
 """The integer arithmetic of the sample order.
 
-This is a stored format: checkpoints depend on every constant here. docs/order.md specifies it.
+This is a stored format: checkpoints depend on every constant here. docs/stored-formats.md specifies it.
 Numba widens to 64 bits at each step, so the casts are what keeps the network in 32-bit vector lanes.
 """
 
@@ -19,7 +19,7 @@ _PERMUTE, _DRAW, _AUGMENT = uint64(1), uint64(2), uint64(3)
 
 
 @inline
-def _absorb(key: Any, value: Any) -> Any:
+def absorb(key: Any, value: Any) -> Any:
     """Output number `value` of the SplitMix64 sequence that starts at `key`."""
     mixed = uint64(key) + (uint64(value) + uint64(1)) * _GOLDEN
     mixed = (mixed ^ (mixed >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
@@ -52,7 +52,7 @@ def _feistel(offsets: Ids, bits: Any, height: Any, key: Any, scratch: Array) -> 
         lows[i], highs[i] = offsets[i] & mask, offsets[i] >> bits
     # A loop for each pair of rounds keeps the chains of dependent multiplications short.
     for pair in range(_ROUND_PAIRS):
-        pair_key = _absorb(key, pair)
+        pair_key = absorb(key, pair)
         for i in range(len(offsets)):
             lows[i], highs[i] = _round_pair(lows[i], highs[i], mask, height, pair_key)
     largest = 0
@@ -79,13 +79,24 @@ def _permute_large(offsets: Ids, size: int, key: Any, scratch: Array) -> None:
 def _deal(table: Array, size: int, key: Any) -> None:
     """Fisher-Yates, inside out."""
     for i in range(size):
-        other = ((_absorb(key, i) >> uint64(32)) * uint64(i + 1)) >> uint64(32)
+        other = ((absorb(key, i) >> uint64(32)) * uint64(i + 1)) >> uint64(32)
         table[i] = table[other]
         table[other] = i
 
 
 @inline
-def _offsets_in_window(positions: Ids, offsets: Ids, origin: int, size: int) -> int:
+def shuffle(offsets: Ids, size: int, key: Any, scratch: Array) -> None:
+    """Permute up to LARGEST_TABLE `offsets` in place, within [0, size)."""
+    if size > LARGEST_TABLE:
+        _permute_large(offsets, size, key, scratch)
+    else:
+        _deal(scratch[0], size, key)
+        for i in range(len(offsets)):
+            offsets[i] = scratch[0, offsets[i]]
+
+
+@inline
+def offsets_in_window(positions: Ids, offsets: Ids, origin: int, size: int) -> int:
     """Make the leading positions that lie in one window relative to it, and count them."""
     count = min(len(positions), size, LARGEST_TABLE)
     farthest = uint64(0)
@@ -102,21 +113,15 @@ def _offsets_in_window(positions: Ids, offsets: Ids, origin: int, size: int) -> 
 @kernel
 def permute(positions: Ids, ids: Ids, samples: int, window: int, seed: Any, scratch: Array) -> None:
     """`scratch` is uint32, 2 x LARGEST_TABLE."""
-    seed_key = _absorb(_absorb(0, seed), _PERMUTE)
+    seed_key = absorb(absorb(0, seed), _PERMUTE)
     start = 0
     while start < len(positions):
         sweep, offset = divmod(positions[start], samples)
         first_id = offset - offset % window
         size = min(window, samples - first_id)
-        count = _offsets_in_window(positions[start:], ids[start:], sweep * samples + first_id, size)
+        count = offsets_in_window(positions[start:], ids[start:], sweep * samples + first_id, size)
         offsets = ids[start : start + count]
-        key = _absorb(_absorb(seed_key, sweep), first_id)
-        if size > LARGEST_TABLE:
-            _permute_large(offsets, size, key, scratch)
-        else:
-            _deal(scratch[0], size, key)
-            for i in range(count):
-                offsets[i] = scratch[0, offsets[i]]
+        shuffle(offsets, size, absorb(absorb(seed_key, sweep), first_id), scratch)
         for i in range(count):
             offsets[i] += first_id
         start += count
@@ -124,9 +129,9 @@ def permute(positions: Ids, ids: Ids, samples: int, window: int, seed: Any, scra
 
 @kernel
 def draw(positions: Ids, ids: Ids, samples: int, seed: Any) -> None:
-    key = _absorb(_absorb(0, seed), _DRAW)
+    key = absorb(absorb(0, seed), _DRAW)
     for i in range(len(positions)):
-        ids[i] = _absorb(key, _absorb(0, positions[i])) % uint64(samples)
+        ids[i] = absorb(key, absorb(0, positions[i])) % uint64(samples)
 
 
 @kernel
@@ -141,8 +146,8 @@ def keep(positions: Ids, ids: Ids, samples: int) -> None:
 @kernel
 def uniform(positions: Ids, draws: Array, seed: Any, turn: int) -> None:
     """For each position, a row of numbers in [0, 1) for the transform that is number `turn` in its chain."""
-    key = _absorb(_absorb(_absorb(0, seed), _AUGMENT), turn)
+    key = absorb(absorb(absorb(0, seed), _AUGMENT), turn)
     for i in range(len(positions)):
-        own = _absorb(key, _absorb(0, positions[i]))
+        own = absorb(key, absorb(0, positions[i]))
         for j in range(draws.shape[1]):
-            draws[i, j] = (_absorb(own, j) >> uint64(11)) / 2.0**53
+            draws[i, j] = (absorb(own, j) >> uint64(11)) / 2.0**53

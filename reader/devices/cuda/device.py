@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-from reader.devices.buffers import BufferPool
+from reader.buffers import BufferPool
 from reader.devices.cuda import resident, streamed
 from reader.devices.cuda.discovery import load_cupy
 from reader.devices.host import Host
@@ -83,8 +83,8 @@ class Cuda:
             return mode
         free = self._cupy.cuda.runtime.memGetInfo()[0] + self._cupy.get_default_memory_pool().free_bytes()
         fits = len(self._source) * resident.row_bytes(self._conversions) <= free * _RESIDENT_SHARE
-        # A user's data set may give other rows each time.
-        return "resident" if fits and not varies and not self._source.foreign else "streamed"
+        # A user's data set may give other rows each time, and of shards each rank is to fetch only its own part.
+        return "resident" if fits and not (varies or self._source.foreign or self._source.fetches) else "streamed"
 
     def _open(self) -> None:
         if self.mode == "resident":

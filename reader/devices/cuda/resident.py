@@ -32,7 +32,7 @@ class Resident:
         recipe, step = Recipe(source, staging, take_turns=True), max(1, _UPLOAD_BYTES // row_bytes(conversions))
         for start in range(0, len(source), step):
             ids = np.arange(start, min(start + step, len(source)), dtype=np.int64)
-            block = recipe.build(ids, ids)
+            block = recipe.build(ids)
             for index, (conversion, rows) in enumerate(zip(conversions, block.values())):
                 self._arrays[index][start : start + len(ids)].set(rows)
                 if conversion.one_hot is not None and (bad := bad_rows(conversion, rows)).any():

@@ -31,8 +31,11 @@ class Cache:
     """Keeps the first pictures that fit. Under a shuffle, evicting one for another would gain nothing."""
 
     def __init__(self, budget: int) -> None:
-        self._room = whole_number("cache_bytes", budget)
+        self._room = self._budget = whole_number("cache_bytes", budget)
         self.kept: dict[tuple[str, str], Decoded] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cache, (self._budget,)
 
     def offer(self, key: tuple[str, str], pixels: Array) -> None:
         with _CACHE_LOCK:

@@ -34,7 +34,7 @@ def _pillow() -> tuple[Any, tuple[str, ...]]:
 
 
 @functools.cache
-def _suffixes() -> frozenset[str]:
+def image_suffixes() -> frozenset[str]:
     return frozenset(suffix for suffix, name in _pillow()[0].registered_extensions().items() if name in _pillow()[1])
 
 
@@ -42,7 +42,7 @@ def is_image(path: Path) -> bool:
     """One that is named like an image counts even if it is damaged, so that it is reported and not passed over."""
     if path.name.startswith("."):
         return False
-    if path.suffix.lower() in _suffixes():
+    if path.suffix.lower() in image_suffixes():
         return True
     try:
         with warnings.catch_warnings(action="ignore"), _pillow()[0].open(path, formats=_pillow()[1]):

@@ -12,8 +12,8 @@ from reader.arguments import suggest
 from reader.dtypes import Ids
 from reader.errors import ArgumentError, DataError
 from reader.sources.classes import NumberedClasses
-from reader.sources.files import as_path, open_bytes
-from reader.sources.pictures.decoding import IN_ARCHIVE, is_image
+from reader.sources.files import as_path, as_paths, open_bytes
+from reader.sources.pictures.decoding import IN_ARCHIVE, image_suffixes, is_image
 from reader.sources.tables.labels import checked_classes
 
 
@@ -48,8 +48,12 @@ def class_names(classes: Any) -> Sequence[str] | None:
 
 
 def list_images(path: Any, classes: Any, part: str, *, labelled: bool) -> Listing:
-    place, names = Path(os.path.abspath(as_path("path", path))), class_names(classes)
-    if place.is_dir():
+    places, names = [Path(os.path.abspath(item)) for item in as_paths("path", path)], class_names(classes)
+    place = places[0]
+    if isinstance(path, list | tuple) or (place.suffix.lower() in image_suffixes() and not place.is_dir()):
+        listing = Listing(list(map(str, places)), names)
+        listing = _labelled_by_path(listing, [("path", image) for image in listing.paths]) if labelled else listing
+    elif place.is_dir():
         listing = _folder(place, names, labelled=labelled)
     elif place.suffix.lower() == ".data":
         listing = _data_file(place, names, part, labelled=labelled)
@@ -133,18 +137,22 @@ def _list_file(file: Path, classes: Sequence[str] | None, *, labelled: bool) -> 
     names = [re.sub(r"^\.\.\.[/\\]?", "", name).replace("\\", "/") for name, _ in entries]
     root = _root(file, names)
     paths = [str(root / name) for name in names]
-    if not labelled or not paths or not (is_map or classes):
+    if not labelled or not paths:
         return Listing(paths, classes)
     if is_map:
         labels = np.array([label for _, label in entries], np.int64)
         return Listing(paths, classes or NumberedClasses(int(labels.max()) + 1), labels)
-    if isinstance(classes, NumberedClasses):
+    return _labelled_by_path(Listing(paths, classes), [(place, name) for (place, _), name in zip(lines, names)])
+
+
+def _labelled_by_path(listing: Listing, places_and_paths: list[tuple[str, str]]) -> Listing:
+    if not listing.classes:
+        return listing
+    if isinstance(listing.classes, NumberedClasses):
         # Numbers in a file's name are far likelier its own than its class's.
-        raise ArgumentError(f"classes= must name the classes that the paths in {file} hold, and not only count them.")
-    ids = _ids(classes or ())
-    return Listing(
-        paths, classes, np.array([_class_in(place, name, ids) for (place, _), name in zip(lines, names)], np.int64)
-    )
+        raise ArgumentError("classes= must name the classes that the images' paths hold, and not only count them.")
+    ids = _ids(listing.classes)
+    return listing._replace(labels=np.array([_class_in(*entry, ids) for entry in places_and_paths], np.int64))
 
 
 def _map_line(place: str, line: str, classes: Sequence[str] | None) -> tuple[str, int]:

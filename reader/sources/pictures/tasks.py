@@ -9,7 +9,7 @@ import numpy as np
 from reader.arguments import whole_number
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Imaging, Source
-from reader.sources.files import FilePath
+from reader.sources.files import FilePath, FilePaths
 from reader.sources.pictures.column import Pictures
 from reader.sources.pictures.listing import class_id, label_file, list_images, number_rows
 
@@ -18,7 +18,7 @@ UNDECIDED = -1234.0
 
 
 def images(
-    path: FilePath, *, classes: Any = None, part: str = "train", color: str = "rgb", cache_bytes: int = 0
+    path: FilePaths, *, classes: Any = None, part: str = "train", color: str = "rgb", cache_bytes: int = 0
 ) -> Source:
     """uint8 `features`, channels first and upright, and `labels` if there are classes."""
     paths, names, labels, skipped = list_images(path, classes, part, labelled=True)

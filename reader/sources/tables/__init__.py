@@ -1,6 +1,6 @@
 """Tables, as text or in columns: one sample a row."""
 
-from reader.sources.tables.columnar import parquet
-from reader.sources.tables.source import table
+from reader.sources.tables.columnar import parquet, parquet_blocks
+from reader.sources.tables.source import table, table_blocks
 
-__all__ = ["parquet", "table"]
+__all__ = ["parquet", "parquet_blocks", "table", "table_blocks"]

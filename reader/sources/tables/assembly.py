@@ -2,12 +2,16 @@
 
 import math
 import warnings
+from collections.abc import Iterable
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from reader.arguments import one_of
-from reader.dtypes import DType, float_dtype
+from reader.dtypes import Array, DType, float_dtype
 from reader.errors import ArgumentError, DataError, DataWarning
 from reader.sources.base import Source
 from reader.sources.memory import Arrays
@@ -52,36 +56,72 @@ class Request(NamedTuple):
 
 
 class Part(NamedTuple):
-    """One file."""
+    """Rows of one file."""
 
     path: Path
     columns: Columns
     body: Body
     number: Number
+    tally: Array | None = None
+    """If these are only a sample: how many of the file's rows have each code of the first text column."""
 
 
-def assemble(parts: list[Part], vocabularies: list[Vocabulary], request: Request) -> Source:
-    _check_alike(parts)
-    _report_missing(parts, request)
-    _, columns, _, number = parts[0]
-    numbering = None
-    if columns.labels and request.selection.label_is_text:
-        numbering = number_labels(
-            vocabularies.pop(0), request.classes, number, [part.body.codes[:, 0] for part in parts]
-        )
-    encoder = Encoder(columns, vocabularies, request.categories, number)
-    sources = []
-    for _, _, body, _ in parts:
-        streams = {"features": encoder.features(body, request.fill)}
+def sample_of(blocks: Iterable[Part], most_bytes: int) -> Part:
+    """Every 2**k-th row of a file, for the least k that fits."""
+    kept: list[Array] = []
+    stride, seen, tally = 1, 0, np.zeros(0, np.int64)
+    for part in blocks:
+        fresh = [matrix[-seen % stride :: stride] for matrix in part.body[:3]]
+        if len(fresh[0]):
+            kept = [np.concatenate(pair) for pair in zip(kept, fresh)] if seen else fresh
+        while sum(matrix.nbytes for matrix in kept) > most_bytes and len(kept[0]) > 1:
+            kept, stride = [matrix[::2].copy() for matrix in kept], stride * 2
+        seen += len(part.body.features)
+        counts = _counts(part.body, len(tally))
+        tally = counts + np.pad(tally, (0, len(counts) - len(tally)))
+    features, responses, codes = kept or part.body[:3]
+    return part._replace(body=Body(features, responses, codes, *part.body[3:]), tally=tally)
+
+
+def _counts(body: Body, least: int) -> Array:
+    codes = body.codes[:, :1].ravel()
+    return np.bincount(codes[codes >= 0], minlength=least)
+
+
+class Assembly:
+    """Numbers the labels and categories of some files, once all their rows have been seen."""
+
+    def __init__(self, parts: list[Part], vocabularies: list[Vocabulary], request: Request) -> None:
+        _check_alike(parts)
+        _report_missing(parts, request)
+        self._request, self._columns, number = request, parts[0].columns, parts[0].number
+        self._numbering = None
+        if self._columns.labels and request.selection.label_is_text:
+            labels, *vocabularies = vocabularies
+            self._numbering = number_labels(labels, request.classes, number, partial(_label_counts, parts, labels))
+        self._encoder = Encoder(self._columns, vocabularies, request.categories, number)
+
+    def source(self, bodies: Iterable[Body]) -> Source:
+        source = concat(*map(self._arrays, bodies))
+        source.feature_names = self._encoder.feature_names()
+        return source
+
+    def _arrays(self, body: Body) -> Source:
+        streams, numbering = {"features": self._encoder.features(body, self._request.fill)}, self._numbering
         if numbering:
             streams["labels"] = numbering.ids.take(body.codes[:, 0])
-        elif columns.labels:
-            one = body.responses.shape[1] == 1 and not request.several_labels
+        elif self._columns.labels:
+            one = body.responses.shape[1] == 1 and not self._request.several_labels
             streams["labels"] = body.responses[:, 0] if one else body.responses
-        sources.append(Arrays(streams, numbering.classes if numbering else None, encoder.categories))
-    source = concat(*sources)
-    source.feature_names = encoder.feature_names()
-    return source
+        return Arrays(streams, numbering.classes if numbering else None, self._encoder.categories)
+
+
+def _label_counts(parts: list[Part], labels: Vocabulary) -> Array:
+    total = np.zeros(len(labels.codes), np.int64)
+    for part in parts:
+        counts = _counts(part.body, 0) if part.tally is None else part.tally
+        total[: len(counts)] += counts
+    return total
 
 
 def _fill(missing: object) -> float | None:
@@ -112,5 +152,5 @@ def _report_missing(parts: list[Part], request: Request) -> None:
             f"{first}: this is the first of {count} missing cell(s), which are read as NaN. "
             "Pass missing='drop' to leave their rows out, or a number to fill them with.",
             DataWarning,
-            stacklevel=4,
+            stacklevel=5,
         )

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -20,7 +21,7 @@ from reader.sources.text import lanes
 from reader.sources.text.chunks import TextFile, as_array, count_lines, lines_before, not_text
 
 NO_CODE = -1
-_MOST_THREADS = 8
+_MOST_THREADS = _CHUNKS_A_BLOCK = 8
 # Room for the scanner's 64 cells at a time, and for empty cells past the last column.
 _SPARE_EDGES = 1 << 15
 
@@ -31,6 +32,7 @@ class Body(NamedTuple):
     codes: Array
     """For each text column, the cell's number in its vocabulary, or NO_CODE where it is missing."""
     missing: int
+    """In the file so far."""
     first_missing: str
 
 
@@ -95,9 +97,9 @@ class BodyReader:
         self._rows = self._reserved = self._missing = 0
         self._first_missing = ""
 
-    def read(self, fill: float | None) -> Body:
-        """Missing features become `fill`, or with None their rows are dropped."""
-        self._fill = fill
+    def read(self, fill: float | None, *, in_blocks: bool) -> Iterator[Body]:
+        """One body, or many small ones. Missing features become `fill`, or with None their rows are dropped."""
+        self._fill, self._in_blocks = fill, in_blocks
         threads, line = min(cores(), _MOST_THREADS), self._layout.first_line
         with ThreadPoolExecutor(threads, "reader-table") as pool, showing_progress(self._file.path) as show:
             while True:
@@ -110,14 +112,22 @@ class BodyReader:
                     break
                 text = as_array(scratch.buffer)
                 lines = count_lines(text, stop)
-                out = self._reserve(min(lines, stop // self._layout.width), stop)
+                rows = min(lines, stop // self._layout.width)
+                if in_blocks and self._reserved and self._reserved + rows > len(self._matrices[0]):
+                    yield self._take()
+                out = self._reserve(rows, stop)
                 arguments = text, stop, self._syntax, self._columns, self._cells.largest, out
                 scan = pool.submit(scanner.scan_rows, *arguments, scratch.arrays())
                 self._pending.append(_Chunk(scratch, line, self._reserved, out, scan))
                 self._reserved += len(out[0])
                 line += lines
-            self._resize(0)
+            last = self._take()
+        yield last
+
+    def _take(self) -> Body:
+        self._resize(0)
         features, responses, codes = self._matrices
+        self._matrices, self._rows, self._reserved = [matrix[:0].copy() for matrix in self._matrices], 0, 0
         return Body(features, responses, codes, self._missing, self._first_missing)
 
     def _whole(self, scratch: _Scratch, buffer: bytearray, stop: int) -> int:
@@ -129,6 +139,7 @@ class BodyReader:
             on_disk = self._file.path.stat().st_size
             # Untouched pages are free, so the first guess is generous. Growth is zeroed, so it is modest.
             guess = 0 if self._reserved else rows * on_disk // size * 3 // 2
+            guess = rows * _CHUNKS_A_BLOCK if self._in_blocks else guess
             self._resize(max(rows, guess, self._reserved // 4))
         views = [matrix[self._reserved : self._reserved + rows] for matrix in self._matrices]
         # Numba has no 16-bit floats, so those are scanned as float64 and rounded once.

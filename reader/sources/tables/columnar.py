@@ -1,10 +1,10 @@
 """Parquet and Arrow files, through PyArrow, with the options of a text table."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,16 +13,18 @@ from reader.errors import DataError
 from reader.extras import from_extra
 from reader.progress import showing_progress
 from reader.sources.base import Source
-from reader.sources.files import FilePaths, as_paths
+from reader.sources.files import BLOCK_BYTES, FilePaths, as_paths
 from reader.sources.formats import refuse_other_format
-from reader.sources.tables.assembly import Part, Request, assemble
+from reader.sources.tables.assembly import Part, Request
 from reader.sources.tables.body import NO_CODE, Body
 from reader.sources.tables.cells import Vocabulary, missing_label
 from reader.sources.tables.columns import Columns, Heading, hardly_repeats
+from reader.sources.tables.passes import read_blocks, read_sample, read_whole
 from reader.sources.text.numbers import parse_number
 
 # Columns are written into rows, which is fast only while these rows stay in the cache.
 _TILE_BYTES = 1 << 19
+_BATCH_ROWS = 1 << 16
 
 
 def parquet(
@@ -38,9 +40,20 @@ def parquet(
     missing: str | float | None = None,
 ) -> Source:
     """A Parquet, Arrow or Feather file, or a list of them. A column of equally long lists gives as many features."""
-    request = Request.checked(label, features, label_type, classes, categorical, categories, dtype, missing)
-    vocabularies: list[Vocabulary] = []
-    return assemble([_read(file, request, vocabularies) for file in as_paths("path", path)], vocabularies, request)
+    return read_whole(*_files(**locals()))
+
+
+def parquet_blocks(path: FilePaths, **options: Any) -> Iterator[Source]:
+    return read_blocks(*_files(path, **options))
+
+
+def parquet_sample(path: FilePaths, **options: Any) -> Source:
+    return read_sample(*_files(path, **{**(parquet.__kwdefaults__ or {}), **options}))
+
+
+def _files(path: FilePaths, **wanted: Any) -> tuple[list["_ColumnarTable"], Request]:
+    request = Request.checked(**wanted)
+    return [_ColumnarTable(file, request) for file in as_paths("path", path)], request
 
 
 def columnar_heading(path: Path, named: frozenset[str]) -> Heading:
@@ -52,14 +65,24 @@ def columnar_heading(path: Path, named: frozenset[str]) -> Heading:
         return file.heading._replace(free_text=frozenset({*free, *nested}))
 
 
-def _read(path: Path, request: Request, vocabularies: list[Vocabulary]) -> Part:
-    with _opened(path, request.selection.names) as file, showing_progress(path) as show:
-        columns = Columns(path, file.heading, request.selection)
-        vocabularies += [Vocabulary() for _ in columns.text[len(vocabularies) :]]
-        filler = _Filler(file, columns, request, vocabularies)
-        for batch in file.batches(sorted(columns.features + columns.labels)):
-            show(filler.add(batch) / max(file.rows, 1))
-        return Part(path, columns, filler.body(), parse_number)
+class _ColumnarTable(NamedTuple):
+    path: Path
+    request: Request
+
+    def parts(self, vocabularies: list[Vocabulary], in_blocks: bool) -> Iterator[Part]:
+        path, request = self
+        with _opened(path, request.selection.names) as file, showing_progress(path) as show:
+            columns = Columns(path, file.heading, request.selection)
+            vocabularies += [Vocabulary() for _ in columns.text[len(vocabularies) :]]
+            filler = _Filler(file, columns, request, vocabularies)
+            for batch in file.batches(sorted(columns.features + columns.labels), small=in_blocks):
+                show(filler.add(batch, 0 if in_blocks else file.rows) / max(file.rows, 1))
+                if in_blocks:
+                    yield Part(path, columns, filler.take(), parse_number)
+            yield Part(path, columns, filler.take(), parse_number)
+
+    def settle(self, vocabularies: list[Vocabulary], take: Callable[[Iterator[Part]], Part], in_blocks: bool) -> Part:
+        return take(self.parts(vocabularies, in_blocks))
 
 
 class _File:
@@ -67,13 +90,14 @@ class _File:
         self.arrow, self.path = arrow, path
         with open(path, "rb") as file:
             magic = file.read(4)
-        self._parquet = arrow.parquet.ParquetFile(path) if magic == b"PAR1" else None
+        self._parquet = (
+            arrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False) if magic == b"PAR1" else None
+        )
         if self._parquet:
             self.schema, self.rows = self._parquet.schema_arrow, self._parquet.metadata.num_rows
         else:
-            self._table = (arrow.ipc.open_file if magic == b"ARRO" else arrow.ipc.open_stream)(path).read_all()
-            self._table.validate(full=True)
-            self.schema, self.rows = self._table.schema, self._table.num_rows
+            self._open = partial(arrow.ipc.open_file if magic == b"ARRO" else arrow.ipc.open_stream, path)
+            self.schema, self.rows = self._open().schema, sum(map(len, self._record_batches()))
         # pandas stores its index as columns, last. It is no column to count from, unless it is asked for by name.
         hidden = [
             name for name in (self.schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)
@@ -91,11 +115,27 @@ class _File:
             test(kind) for test in (is_a.is_integer, is_a.is_floating, is_a.is_boolean, is_a.is_decimal, is_a.is_null)
         )
 
-    def batches(self, wanted: list[int]) -> Iterator[dict[int, Any]]:
-        names = [self.schema.names[column] for column in wanted]
+    def _record_batches(self) -> Iterator[Any]:
+        opened = self._open()
+        for batch in (
+            map(opened.get_batch, range(opened.num_record_batches)) if hasattr(opened, "get_batch") else opened
+        ):
+            batch.validate(full=True)
+            yield batch
+
+    def batches(self, wanted: list[int], *, small: bool = True) -> Iterator[dict[int, Any]]:
+        names, rows = [self.schema.names[column] for column in wanted], _BATCH_ROWS
         if len(set(self.schema.names)) < len(self.schema):
             raise DataError(f"{self.path}: two columns have one name. Rename one of them.")
-        for batch in self._parquet.iter_batches(columns=names) if self._parquet else self._table.to_batches(1 << 16):
+        if self._parquet:
+            facts = self._parquet.metadata
+            if small and facts.num_row_groups and (group := facts.row_group(0)).num_rows:
+                values = sum(group.column(index).num_values for index in range(group.num_columns))
+                rows = max(1, min(rows, BLOCK_BYTES * group.num_rows // max(values, 1)))
+            batches = self._parquet.iter_batches(rows, columns=names)
+        else:
+            batches = (whole[at : at + rows] for whole in self._record_batches() for at in range(0, len(whole), rows))
+        for batch in batches:
             if len(batch):
                 yield {column: batch.column(name) for column, name in zip(wanted, names)}
 
@@ -127,8 +167,8 @@ class _Filler:
     def _place(self, row: int, column: int) -> str:
         return f"{self._file.path}, row {row + 1}, {self._columns.describe(column)}"
 
-    def add(self, batch: dict[int, Any]) -> int:
-        """Returns the rows read so far."""
+    def add(self, batch: dict[int, Any], room: int) -> int:
+        """`room` is how many rows may come before the next `take`. Returns the rows read so far."""
         columns, count, fill = self._columns, len(next(iter(batch.values()))), self._request.fill
         groups = [[self._numbers(batch[c], c) for c in members] for members in (columns.numeric, columns.responses)]
         groups.append([self._codes(batch[c], c, words) for c, words in zip(columns.text, self._vocabularies)])
@@ -147,7 +187,7 @@ class _Filler:
         dtypes = self._request.dtype, self._request.dtype, np.dtype(np.int32)
         # The header's row count only sizes untouched pages.
         self._matrices = self._matrices or [
-            np.empty((self._file.rows, sum(c.shape[1] for c in g)), t) for g, t in zip(groups, dtypes)
+            np.empty((max(room, count), sum(c.shape[1] for c in g)), t) for g, t in zip(groups, dtypes)
         ]
         kept = len(whole[keep])
         for matrix, group in zip(self._matrices, groups):
@@ -158,8 +198,11 @@ class _Filler:
         self._read, self._kept = self._read + count, self._kept + kept
         return self._read
 
-    def body(self) -> Body:
-        features, responses, codes = [matrix[: self._kept] for matrix in self._matrices] or [np.empty((0, 0))] * 3
+    def take(self) -> Body:
+        features, responses, codes = [matrix[: self._kept] for matrix in self._matrices] or [
+            np.empty((0, 0), np.int32)
+        ] * 3
+        self._matrices, self._kept = [], 0
         return Body(features, responses, codes, self._missing, self._first_missing)
 
     def _numbers(self, cells: Any, column: int) -> Array:

@@ -44,7 +44,7 @@ def checked_classes(classes: Any) -> Sequence[str] | AsWritten | None:
 
 
 def number_labels(
-    vocabulary: Vocabulary, classes: Sequence[str] | AsWritten | None, number: Number, codes: list[Array]
+    vocabulary: Vocabulary, classes: Sequence[str] | AsWritten | None, number: Number, counts: Callable[[], Array]
 ) -> Numbering:
     cells = list(vocabulary.codes)
     listed = classes.names if isinstance(classes, AsWritten) else classes
@@ -58,7 +58,7 @@ def number_labels(
     values = [value for value in map(number, cells) if value is not None]
     if len(values) < len(cells):
         if values:
-            _refuse_strays(vocabulary, number, sum(np.bincount(part, minlength=len(cells)) for part in codes))
+            _refuse_strays(vocabulary, number, counts())
         return look_up(vocabulary, sorted(cells), number, "")
     for code, value in enumerate(values):
         if not value.is_integer() or abs(value) >= _LARGEST_ID:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,13 @@ from reader.errors import ArgumentError, DataError
 from reader.sources.base import Source
 from reader.sources.files import FilePaths, as_paths
 from reader.sources.formats import refuse_other_format
-from reader.sources.tables.assembly import Part, Request, assemble
+from reader.sources.tables.assembly import Part, Request
 from reader.sources.tables.body import BodyReader
 from reader.sources.tables.cells import LateComma, Vocabulary, WidthError
 from reader.sources.tables.columns import Columns, Heading
 from reader.sources.tables.dialect import TAB, TAB_RUNS, USUAL_SEPARATORS, WHITESPACE, Separator
 from reader.sources.tables.layout import Hints, read_layout
+from reader.sources.tables.passes import read_blocks, read_sample, read_whole
 from reader.sources.text.chunks import open_text
 
 Column = int | str
@@ -42,7 +43,29 @@ def table(
     encoding: str = "utf-8",
 ) -> Source:
     """A text table, or a list of them, read into memory. docs/formats.md describes every option."""
-    request = Request.checked(label, features, label_type, classes, categorical, categories, dtype, missing)
+    return read_whole(*_files(**locals()))
+
+
+def table_blocks(path: FilePaths, **options: Any) -> Iterator[Source]:
+    return read_blocks(*_files(path, **options))
+
+
+def table_sample(path: FilePaths, **options: Any) -> Source:
+    return read_sample(*_files(path, **{**(table.__kwdefaults__ or {}), **options}))
+
+
+def _files(
+    path: FilePaths,
+    delimiter: Any,
+    decimal: str | None,
+    thousands: str | None,
+    header: bool | None,
+    skip_lines: int,
+    comment: str | None,
+    encoding: str,
+    **wanted: Any,
+) -> tuple[list["_TextTable"], Request]:
+    request = Request.checked(**wanted)
     hints = Hints(
         _separators(delimiter),
         _mark("decimal", decimal),
@@ -55,10 +78,7 @@ def table(
     )
     if decimal is not None and decimal == thousands:
         raise ArgumentError(f"decimal and thousands are both {decimal!r}; they must differ.")
-    vocabularies: list[Vocabulary] = []
-    return assemble(
-        [_read(file, hints, request, vocabularies) for file in as_paths("path", path)], vocabularies, request
-    )
+    return [_TextTable(file, hints, request) for file in as_paths("path", path)], request
 
 
 def text_heading(path: Path, delimiter: str | None = None, **options: Any) -> Heading:
@@ -68,37 +88,46 @@ def text_heading(path: Path, delimiter: str | None = None, **options: Any) -> He
         return read_layout(file, hints).heading
 
 
-def _read(path: Path, hints: Hints, request: Request, vocabularies: list[Vocabulary]) -> Part:
-    refuse_other_format(path, "table")
-    known = [len(vocabulary.places) for vocabulary in vocabularies]
-    with open_text(path, hints.encoding) as file:
-        layout = read_layout(file, hints)
-        columns = Columns(path, layout.heading, request.selection)
-        vocabularies += [Vocabulary() for _ in columns.text[len(vocabularies) :]]
+class _TextTable:
+    def __init__(self, path: Path, hints: Hints, request: Request) -> None:
+        self._path, self._hints, self._request = path, hints, request
+
+    def parts(self, vocabularies: list[Vocabulary], in_blocks: bool) -> Iterator[Part]:
+        path, encoding, request = self._path, self._hints.encoding, self._request
+        refuse_other_format(path, "table")
+        with open_text(path, encoding) as file:
+            layout = self._layout = read_layout(file, self._hints)
+            columns = Columns(path, layout.heading, request.selection)
+            vocabularies += [Vocabulary() for _ in columns.text[len(vocabularies) :]]
+            reader = BodyReader(file, layout, columns, request.dtype, vocabularies, encoding)
+            for body in reader.read(request.fill, in_blocks=in_blocks):
+                yield Part(path, columns, body, layout.dialect.number)
+
+    def settle(self, vocabularies: list[Vocabulary], take: Callable[[Iterator[Part]], Part], in_blocks: bool) -> Part:
+        known, hints = [len(vocabulary.places) for vocabulary in vocabularies], self._hints
         try:
-            body = BodyReader(file, layout, columns, request.dtype, vocabularies, hints.encoding).read(request.fill)
-            return Part(path, columns, body, layout.dialect.number)
+            return take(self.parts(vocabularies, in_blocks))
         except WidthError as error:
             # What the first lines suggested may not hold for the whole file.
-            if layout.trimmed:
-                hints = dataclasses.replace(hints, keep_last_column=True)
-            elif layout.dialect.separator == TAB and TAB_RUNS in hints.separators:
-                hints = dataclasses.replace(hints, separators=(TAB_RUNS,), keep_last_column=False)
+            if self._layout.trimmed:
+                self._hints = dataclasses.replace(hints, keep_last_column=True)
+            elif self._layout.dialect.separator == TAB and TAB_RUNS in hints.separators:
+                self._hints = dataclasses.replace(hints, separators=(TAB_RUNS,), keep_last_column=False)
             else:
                 raise
             first: DataError = error
         except LateComma as error:
             if hints.decimal or hints.thousands or error.could_be_thousands:
                 raise
-            hints, first = dataclasses.replace(hints, decimal=","), error
-    del vocabularies[len(known) :]
-    for vocabulary, count in zip(vocabularies, known):
-        vocabulary.forget_after(count)
-    try:
-        return _read(path, hints, request, vocabularies)
-    except DataError as error:
-        further = isinstance(first, WidthError) and getattr(error, "line", math.inf) > first.line
-        raise (error if further else first) from None
+            self._hints, first = dataclasses.replace(hints, decimal=","), error
+        del vocabularies[len(known) :]
+        for vocabulary, count in zip(vocabularies, known):
+            vocabulary.forget_after(count)
+        try:
+            return self.settle(vocabularies, take, in_blocks)
+        except DataError as error:
+            further = isinstance(first, WidthError) and getattr(error, "line", math.inf) > first.line
+            raise (error if further else first) from None
 
 
 def _mark(name: str, value: Any) -> str | None:

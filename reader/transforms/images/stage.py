@@ -109,6 +109,7 @@ class Augmented(Source):
 
     def __init__(self, base: Source, chains: Mapping[str, Chain]) -> None:
         self.base, self.foreign, self.classes = base, base.foreign, base.classes
+        self.fetches = base.fetches
         self._imaging = base.imaging or Imaging({})
         self.chains = chains
         self._pictures = [name for name, role in self._imaging.followers.items() if role in ("mask", "picture")]
@@ -131,13 +132,16 @@ class Augmented(Source):
         return len(self.base)
 
     def locate(self, ids: Ids) -> list[Piece]:
-        return self.locate_at(ids, ids)
+        return self._augment(self.base.locate(ids), ids, ids)
 
     def locate_at(self, ids: Ids, positions: Ids) -> list[Piece]:
+        return self._augment(self.base.locate_at(ids, positions), ids, positions)
+
+    def _augment(self, pieces: list[Piece], ids: Ids, positions: Ids) -> list[Piece]:
         counting = np.arange(len(ids), dtype=np.int64)
         out = {name: np.empty((len(ids), *shape), dtype) for name, shape, dtype in self._made.values()}
         pictured = {*self.chains, *self._pictures}
-        for columns, rows, inner in self.base.locate(ids):
+        for columns, rows, inner in pieces:
             slots = counting if inner is None else inner
             for name in out.keys() - pictured:
                 out[name][slots] = columns[name][rows]

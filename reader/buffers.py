@@ -1,4 +1,4 @@
-"""Output memory that is reused only once nobody can see it."""
+"""Memory that is reused only once nobody can see it."""
 
 import math
 import weakref
@@ -9,19 +9,31 @@ from typing import Any
 
 import numpy as np
 
-from reader.devices.board import address_of
 from reader.dtypes import Array, DType
+from reader.jit import kernel
 
 _SMALLEST_POOLED = 1 << 16
 _ALIGNMENT = 64
 _REMEMBERED = 10
 
 
+@kernel
+def address_of(array: Array) -> int:
+    """Several times faster than `array.ctypes.data`."""
+    return array.ctypes.data
+
+
 class BufferPool:
     """Fresh memory costs a page fault for every 4 KB, which takes longer than filling it."""
 
-    def __init__(self, allocate: Callable[[int, Any], Array] | None = None, remembered: int = _REMEMBERED) -> None:
-        """With `allocate`, which is like `numpy.empty`, even the smallest arrays are in its memory."""
+    def __init__(
+        self, allocate: Callable[[int, Any], Array] | None = None, remembered: int = _REMEMBERED, slack: int = 0
+    ) -> None:
+        """With `allocate`, which is like `numpy.empty`, even the smallest arrays are in its memory.
+
+        `slack` is the percentage to add, so that a buffer also suits a slightly larger array.
+        """
+        self._slack = slack
         self._allocate: Callable[[int, Any], Array] = allocate or np.empty
         self._smallest = 1 if allocate else _SMALLEST_POOLED
         # Polled, since a finaliser in Python would swallow a Ctrl-C that landed in it.
@@ -48,6 +60,7 @@ class BufferPool:
                     self._lent.append(entry)
                 elif len(memory) >= size:
                     return memory, address
+        size += size * self._slack // 100
         raw = self._allocate(size + _ALIGNMENT, np.uint8)
         raw = raw[-address_of(raw) % _ALIGNMENT :][:size]
         return raw.data, address_of(raw)

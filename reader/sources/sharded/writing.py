@@ -1,0 +1,198 @@
+"""`convert`: rows into shards, through a draft folder that gets its name only once it is whole."""
+
+import hashlib
+import itertools
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from reader.arguments import flag, whole_number
+from reader.dtypes import Array, DType, is_real
+from reader.errors import ArgumentError, DataError
+from reader.sources.base import Source
+from reader.sources.classes import NumberedClasses
+from reader.sources.files import BLOCK_BYTES, FilePath, as_path, as_url
+from reader.sources.foreign import as_source
+from reader.sources.locks import sole_use
+from reader.sources.memory import arrays
+from reader.sources.sharded import checks, manifest
+from reader.sources.sharded.manifest import Manifest, shard_name
+from reader.sources.sharded.source import shards
+from reader.sources.views import shared_classes
+from reader.timeline import Order
+
+SHARD_BYTES = 256 << 20
+_PAGE = 4096
+_LANES, _WINDOW_CHUNKS, _CHUNKS_A_LANE = 64, 256, 4
+# What a reader spends on each row of a window, beside the row.
+_INDEX_BYTES = 16
+_OWN_FILE = re.compile(rf"{re.escape(manifest.NAME)}|shard-\d{{5,}}\.npy")
+
+
+def convert(
+    source: Any,
+    folder: FilePath,
+    *,
+    overwrite: bool = False,
+    shard_bytes: int = SHARD_BYTES,
+    chunk: int | None = None,
+    lanes: int | None = None,
+    window: int | None = None,
+    progress: Callable[[int], object] | None = None,
+) -> Source:
+    """Write a source to `folder`, a few megabytes at a time, and open the result.
+
+    `source` may also be an iterable of sources or of dicts of arrays, which are joined. `chunk`, `lanes` and
+    `window` become the defaults of its readers. `progress` is called with the rows written so far.
+    """
+    if as_url(folder):
+        raise ArgumentError("convert writes to a local folder, not to a URL. Copy the folder there afterwards.")
+    target, overwrite = as_path("folder", folder).resolve(), flag("overwrite", overwrite)
+    given = {"chunk": chunk, "lanes": lanes, "window": window}
+    order = {name: whole_number(name, value, 1) for name, value in given.items() if value is not None}
+    Order.checked(1, 0, chunk=1, lanes=lanes)
+    parts, shard_bytes = _parts(source), whole_number("shard_bytes", shard_bytes, 1)
+    draft = target.with_name(f"{target.name}.partial-{secrets.token_hex(4)}")
+    try:
+        refuse_to_replace(target, overwrite)
+        draft.mkdir(parents=True)
+        _Writer(draft, shard_bytes, progress).write(parts, order)
+        _publish(draft, target, overwrite)
+    except OSError as error:
+        if error.filename is not None and not Path(os.fsdecode(error.filename)).is_relative_to(target.parent):
+            raise  # The source's own.
+        raise DataError(f"{target} was not written: {error.strerror or error}.") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return shards(target)
+
+
+def _parts(source: Any) -> Iterator[Source]:
+    if isinstance(source, Iterable) and not (hasattr(source, "read") or isinstance(source, str | bytes | Mapping)):
+        return (arrays(**part) if isinstance(part, Mapping) else as_source(part) for part in source)
+    return iter([as_source(source)])
+
+
+def refuse_to_replace(target: Path, overwrite: bool) -> None:
+    try:
+        names = os.listdir(target)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise ArgumentError(f"{target}: {error.strerror}. Give another folder.") from error
+    if not all(map(_OWN_FILE.fullmatch, names)):
+        raise ArgumentError(f"{target} exists, and holds more than converted data. Give another folder.")
+    if names and not overwrite:
+        raise ArgumentError(f"{target} exists. Give another folder, or pass overwrite=True (--overwrite).")
+
+
+def _publish(draft: Path, target: Path, overwrite: bool) -> None:
+    _sync(draft)
+    refuse_to_replace(target, overwrite)
+    old = draft.with_name(f"{draft.name}-old")
+    try:
+        if overwrite and target.exists():
+            target.rename(old)
+        draft.rename(target)
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+    _sync(target.parent)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class _Writer:
+    def __init__(self, folder: Path, shard_bytes: int, progress: Callable[[int], object] | None) -> None:
+        self._folder, self._shard_bytes, self._progress = folder, shard_bytes, progress
+        self._salt, self._rows = secrets.token_hex(8), 0
+
+    def write(self, parts: Iterator[Source], order: dict[str, int]) -> None:
+        first = next(parts, None)
+        if first is None:
+            raise DataError("There are no rows to convert.")
+        self._begin(first)
+        blocks = (block for part in itertools.chain([first], parts) for block in self._blocks(part))
+        del first
+        digests = dict(itertools.starmap(self._write_shard, itertools.groupby(blocks, lambda block: block[0])))
+        if not self._rows:
+            raise DataError("There are no rows to convert.")
+        classes = self._classes
+        counted = len(classes) if isinstance(classes, NumberedClasses) else classes and list(classes)
+        sizes = self._header_bytes, self._record.itemsize, self._shard_rows
+        order = _default_order(self._rows, self._record.itemsize, order)
+        file = self._folder / manifest.NAME
+        file.write_bytes(Manifest(self._salt, *sizes, self._described, self._rows, order, counted, digests).dump())
+        _sync(file)
+
+    def _begin(self, first: Source) -> None:
+        for stream in first.streams:
+            if not (is_real(stream.dtype) or stream.dtype.kind in "cSUMm") or stream.name == manifest.CHECK_FIELD:
+                raise ArgumentError(f"convert takes streams of numbers or of text of one width, not {stream}.")
+        self._streams, self._classes = first.streams, first.classes
+        self._described, record_bytes = manifest.lay_out(first.streams)
+        self._record = manifest.record_of(self._described, record_bytes)
+        self._shard_rows = max(1, self._shard_bytes // record_bytes)
+        self._header_bytes = len(_header(self._record, self._shard_rows, 0))
+        self._factors = checks.factors_for(record_bytes)
+        self._buffer = np.zeros((max(1, BLOCK_BYTES // record_bytes), record_bytes // 4), "<u4")
+
+    def _blocks(self, part: Source) -> Iterator[tuple[int, Array]]:
+        """Sealed records, with the shard that they go to."""
+        if set(part.streams) != set(self._streams):
+            listed = ", ".join(map(str, self._streams))
+            raise ArgumentError(f"convert needs equal streams, but from row {self._rows} on has {part}, not {listed}.")
+        self._classes, done = shared_classes([self._classes, part.classes]), 0
+        while done < len(part):
+            shard, filled = divmod(self._rows, self._shard_rows)
+            words = self._buffer[: min(len(part) - done, self._shard_rows - filled)]
+            with sole_use(part):
+                for name, rows in part.read(np.arange(done, done + len(words))).items():
+                    words.view(self._record)[name][:, 0] = rows
+            checks.seal(words, self._rows, self._factors, np.uint64(int(self._salt, 16)))
+            done, self._rows = done + len(words), self._rows + len(words)
+            yield shard, words
+            if self._progress:
+                self._progress(self._rows)
+
+    def _write_shard(self, index: int, blocks: Iterable[tuple[int, Array]]) -> tuple[str, str]:
+        with open(self._folder / shard_name(index), "x+b") as file:
+            file.seek(self._header_bytes)
+            rows = sum(file.write(words.data) for _, words in blocks) // self._record.itemsize
+            file.seek(0)
+            file.write(_header(self._record, rows, self._header_bytes))
+            file.flush()
+            os.fsync(file.fileno())
+            file.seek(0)
+            return shard_name(index), hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _header(record: DType, rows: int, least: int) -> bytes:
+    """NumPy's own writer cannot pad a header, which must keep its size while the row count is unknown."""
+    text = ascii({"descr": npy_format.dtype_to_descr(record), "fortran_order": False, "shape": (rows,)}).encode()
+    magic = npy_format.magic(2, 0)
+    size = max(least, -(-(len(magic) + 4 + len(text) + 1) // _PAGE) * _PAGE) - len(magic) - 4
+    return magic + size.to_bytes(4, "little") + text.ljust(size - 1) + b"\n"
+
+
+def _default_order(rows: int, record_bytes: int, given: dict[str, int]) -> dict[str, int]:
+    """Reads of 64 KB to 1 MB, at least 1024 chunks, and a window of 16 to 256 MB. Up to 128 MB is one window."""
+    row_bytes, lanes = record_bytes + _INDEX_BYTES, given.get("lanes", _LANES)
+    total = rows * row_bytes
+    chunk = given.get("chunk") or max(1, min(max(1 << 16, min(total >> 14, 1 << 20)) // row_bytes, rows >> 10))
+    window = max(chunk * max(_WINDOW_CHUNKS, _CHUNKS_A_LANE * lanes), (16 << 20) // row_bytes)
+    return {"chunk": chunk, "lanes": lanes, "window": given.get("window", rows if total <= 128 << 20 else window)}
