@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reader.machine import cores
 
-SUITES = ("host", "memory", "checking", "tables", "images", "shards", "lenet", "gpu")
+SUITES = ("host", "memory", "checking", "tables", "images", "sparse", "shards", "lenet", "gpu")
 
 
 def main():

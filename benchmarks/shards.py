@@ -29,7 +29,7 @@ def write(folder, shape, dtype):
         "features": np.random.default_rng(0).integers(0, 256, (rows, *shape)).astype(dtype),
         "labels": np.arange(rows),
     }
-    sources.convert((block for _ in range(DATA_BYTES // 8_000_000)), folder)
+    sources.convert((sources.arrays(**block) for _ in range(DATA_BYTES // 8_000_000)), folder)
 
 
 def forget(folder):

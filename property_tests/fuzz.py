@@ -47,6 +47,25 @@ def table(path, draws):
     )
 
 
+def ctf(path, draws):
+    chunks.CHUNK_BYTES = draws.choice([5, 64, 1 << 20])
+    streams = draws.choice(
+        [None, None, {"x": 3}, {"x": {"dim": 70, "format": "dense"}, "y": {"dim": 9, "format": "sparse"}}]
+    )
+    return sources.ctf(path, streams, max_errors=draws.choice([0, 0, 99]), dtype=draws.choice(["float32", "float16"]))
+
+
+def libsvm(path, draws):
+    chunks.CHUNK_BYTES = draws.choice([5, 64, 1 << 20])
+    options = {
+        "width": [None, 50],
+        "zero_based": [False, True],
+        "label_type": ["category", "regression"],
+        "dtype": ["float32", "float64"],
+    }
+    return sources.libsvm(path, **{name: draws.choice(values) for name, values in options.items()})
+
+
 def config(path, _):
     return DataReader.from_config_file(path, root=FIXTURES / "cntk").source
 
@@ -60,6 +79,20 @@ PARSERS = {
     "cifar": (lambda path, _: sources.cifar(path), [cifar_bytes(LABELS), cifar_bytes(LABELS, LABELS)]),
     "npy": (lambda path, _: sources.npy(path), [saved(np.save, PIXELS[:, 0, :2, :3])]),
     "npz": (lambda path, _: sources.npz(path), [saved(np.savez_compressed, labels=LABELS), saved(np.savez, LABELS)]),
+    "ctf": (
+        ctf,
+        [
+            (FIXTURES / "sparse/words.ctf").read_bytes(),
+            b"|y 3:1 1:2 |x " + WIDE.replace(",", " ").replace("\n", "\n|y|x ").encode(),
+        ],
+    ),
+    "libsvm": (
+        libsvm,
+        [
+            (FIXTURES / "sparse/ranked.svm").read_bytes(),
+            (b"1" + b"".join(b" %d:.5" % i for i in range(1, 45)) + b"\n") * 9,
+        ],
+    ),
     "config": (config, [(FIXTURES / "cntk/flowers.cntk").read_bytes()]),
 }
 
@@ -81,7 +114,7 @@ def fuzz(rounds, seed):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data")
         for name, (read, samples) in PARSERS.items():
-            for _ in range(rounds * (4 if name == "table" else 1)):
+            for _ in range(rounds * (4 if name in ("table", "ctf", "libsvm") else 1)):
                 path.write_bytes(content := damaged(draws.choice(samples), draws))
                 try:
                     source = read(path, draws)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ import numpy as np
 from reader.errors import StateError
 from reader.sources.base import Source
 from reader.sources.locks import sole_use
-from reader.timeline import Order
+from reader.sources.ragged import Sequences
+from reader.timeline import Timeline
 
 VERSION = 2
-_ORDER_OPTIONS = ("seed", "shuffle", "window", "replacement")
-_ADDED_IN_2 = ("chunk", "lanes")
+_ORDER_OPTIONS = ("seed", "shuffle", "window", "replacement", "chunk", "lanes")
+_ADDED_IN_2 = ("chunk", "lanes", "forms", "lengths", "sort_by_length")
 _FINGERPRINTED_ROWS = 16
 _REREADS = 32
 
@@ -30,8 +32,8 @@ class Place(NamedTuple):
 class Checkpoints:
     """Writes states for one source and order, and refuses those of another."""
 
-    def __init__(self, source: Source, order: Order) -> None:
-        self._source, self._order = source, order
+    def __init__(self, source: Source, timeline: Timeline) -> None:
+        self._source, self._order, self._sweeps = source, timeline.order, timeline.sweeps
         self._known_fingerprint: dict[str, str] | None = None
 
     def save(self, place: Place) -> dict[str, Any]:
@@ -72,8 +74,15 @@ class Checkpoints:
         return {
             "samples": self._order.samples,
             "streams": {name: f"{dtype.name}{list(shape)}" for name, shape, dtype in self._source.streams},
-            **{option: getattr(self._order, option) for option in _ORDER_OPTIONS + _ADDED_IN_2},
+            **{option: getattr(self._order, option) for option in _ORDER_OPTIONS},
+            "forms": {name: str(form) for name, form in self._source.forms.items()} or None,
+            "lengths": self._lengths,
+            "sort_by_length": self._sweeps and self._sweeps.sorted_runs,
         }
+
+    @cached_property
+    def _lengths(self) -> str | None:
+        return _digest(self._sweeps.lengths.astype(np.int64)) if self._sweeps else None
 
     def _fingerprint(self) -> dict[str, str]:
         if self._known_fingerprint is None or not (self._source.foreign or self._source.fetches):
@@ -104,7 +113,11 @@ def _digests(source: Source) -> dict[str, str]:
     ids = sorted({last * i // (_FINGERPRINTED_ROWS - 1) for i in range(_FINGERPRINTED_ROWS)})
     with sole_use(source):
         rows = _files_and_rows(source, ids) if source.imaging else source.read(ids)
-    return {name: hashlib.sha256(_portable_bytes(array)).hexdigest()[:16] for name, array in rows.items()}
+    return {name: _digest(array) for name, array in rows.items()}
+
+
+def _digest(array: Any) -> str:
+    return hashlib.sha256(_portable_bytes(array)).hexdigest()[:16]
 
 
 def _files_and_rows(source: Source, ids: list[int]) -> dict[str, Any]:
@@ -121,6 +134,12 @@ def _files_and_rows(source: Source, ids: list[int]) -> dict[str, Any]:
 
 
 def _portable_bytes(array: Any) -> bytes:
+    if isinstance(array, Sequences):
+        return _portable_bytes(array.offsets) + _portable_bytes(array.samples)
+    if hasattr(array, "indptr"):
+        return b"".join(
+            map(_portable_bytes, (array.indptr.astype(np.int64), array.indices.astype(np.int64), array.data))
+        )
     if array.dtype.hasobject:
         # Other objects' text may hold their address.
         plain = (str, bytes, int, float)

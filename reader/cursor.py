@@ -19,9 +19,9 @@ class _NoSize(ArgumentError, TypeError):
 
 class Cursor:
     def __init__(
-        self, pipeline: Pipeline, mode: str, minibatch_size: int | None, epoch_size: int, shard: Shard | str | None
+        self, pipeline: Pipeline, minibatch_size: int | None, epoch_size: int, shard: Shard | str | None
     ) -> None:
-        self._pipeline, self._mode, self._epoch_size, self._shard = pipeline, mode, epoch_size, shard
+        self._pipeline, self._epoch_size, self._shard = pipeline, epoch_size, shard
         self._schedule = None if minibatch_size is None else self._plan(minibatch_size, epoch_size)
         self._launcher = Launcher()
         # Where the next loop starts. While there is a loop, it knows better.
@@ -76,7 +76,7 @@ class Cursor:
         schedule, epoch_size = self._schedule, self._epoch_size
         if schedule is None and place.minibatch_size and place.epoch_size:
             # This reader leaves its sizes to StartMinibatchLoop, so the saved ones hold until then.
-            sweep = self._cut(place.minibatch_size, REQUEST_DATA_SIZE)
+            sweep = self._pipeline.timeline.schedule(place.minibatch_size, REQUEST_DATA_SIZE)
             if epoch_size == REQUEST_DATA_SIZE and sweep.epoch_size != place.epoch_size:
                 epoch_size = place.epoch_size
             schedule = self._plan(place.minibatch_size, epoch_size)
@@ -116,22 +116,19 @@ class Cursor:
     def _was_left(self) -> bool:
         return self._loop.left_at == self._loop.position if self._loop else self._left
 
-    def _cut(self, minibatch_size: int, epoch_size: int) -> Schedule:
-        samples = self._pipeline.order.samples
-        return Schedule(samples, samples if epoch_size == REQUEST_DATA_SIZE else epoch_size, minibatch_size, self._mode)
-
     def _plan(self, minibatch_size: int, epoch_size: int) -> Schedule:
-        schedule, order = self._cut(whole_number("minibatch_size", minibatch_size, 1), epoch_size), self._pipeline.order
+        timeline = self._pipeline.timeline
+        schedule = timeline.schedule(whole_number("minibatch_size", minibatch_size, 1), epoch_size)
         # Chunks move between windows, so none of their rows can be dropped every time.
-        schedule.check_window(None if order.chunk else order.window)
+        schedule.check_window(None if timeline.order.chunk else timeline.order.window)
         return schedule
 
     def _next(self) -> tuple[int, int]:
         """The epoch and offset of the first position that has not been handed out."""
         loop = self._loop
-        if loop is None:
+        if loop is None or not loop.touched:
             return self._epoch, self._offset
-        if loop.touched and loop.finished:
+        if loop.finished:
             return loop.epoch + 1, 0
         return loop.epoch, loop.schedule.offset(loop.epoch, loop.position)
 

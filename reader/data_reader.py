@@ -18,7 +18,8 @@ from reader.pipeline import Pipeline
 from reader.sources.base import Stream
 from reader.sources.files import FilePath, FilePaths
 from reader.sources.foreign import as_source
-from reader.timeline import MODES, REQUEST_DATA_SIZE, Order
+from reader.timeline import MODES, REQUEST_DATA_SIZE, Order, Timeline
+from reader.timeline.order import suited_limits
 
 __all__ = ["REQUEST_DATA_SIZE", "DataReader"]
 
@@ -51,25 +52,25 @@ class DataReader:
         host_streams: Collection[str] = (),
         chunk: int | Literal[False] | None = None,
         lanes: int | None = None,
+        sort_by_length: bool | int = False,
     ) -> None:
         self._arguments = {name: copy.copy(v) if isinstance(v, dict) else v for name, v in locals().items()}
         del self._arguments["self"]
         self.source = as_source(source)
-        given = {"window": window, "chunk": None if chunk is False else chunk, "lanes": lanes}
-        suited = self.source.order_defaults if shuffle and not replacement and chunk is not False else {}
-        limits = {name: suited.get(name) if value is None else value for name, value in given.items()}
+        limits = suited_limits(self.source.order_defaults if shuffle and not replacement else {}, window, chunk, lanes)
         order = Order.checked(len(self.source), seed, shuffle, replacement=replacement, **limits)
         mode = one_of("minibatch_mode", minibatch_mode, MODES)
+        timeline = Timeline(order, self.source.lengths(), mode, sort_by_length)
         epoch_size = REQUEST_DATA_SIZE if epoch_size is None else whole_number("epoch_size", epoch_size, 1)
         self._shard = shard if shard is None or (isinstance(shard, str) and shard == "auto") else checked_shard(shard)
         if num_workers is not None:
             num_workers = whole_number("num_workers", num_workers, 0, _MOST_WORKERS)
         placement = Placement(device, gpu_mode, host_streams, output)
-        self._pipeline = Pipeline(self.source, order, transforms, dtype, layout, placement, num_workers)
-        self.streams: tuple[Stream, ...] = self._pipeline.streams
+        self._pipeline = Pipeline(self.source, timeline, transforms, dtype, layout, placement, num_workers)
+        self.streams: tuple[Stream, ...] = self._pipeline.cutter.streams
         """The streams as they are served."""
-        self._cursor = Cursor(self._pipeline, mode, minibatch_size, epoch_size, self._shard)
-        self._checkpoints = Checkpoints(self.source, order)
+        self._cursor = Cursor(self._pipeline, minibatch_size, epoch_size, self._shard)
+        self._checkpoints = Checkpoints(self.source, timeline)
 
     @classmethod
     def from_config(
@@ -179,7 +180,7 @@ class DataReader:
     @property
     def device(self) -> str:
         """Where the minibatches are: "cpu", or such as "cuda:0"."""
-        return self._pipeline.device.name
+        return self._pipeline.device_name
 
     @property
     def gpu_mode(self) -> str | None:

@@ -28,13 +28,13 @@ class Feed(NamedTuple):
 
     def blocks(self, epoch: int, position: int) -> Blocks:
         """The rest of an epoch. The device works ahead, but never into the next epoch, whose data may differ."""
-        share = -(-self.schedule.minibatch_size // self.shard.ranks)
+        share = -(-self.schedule.usual_rows // self.shard.ranks)
         steps = max(1, min(self.pipeline.device.block_rows // share, _MOST_STEPS))
         coming = self.schedule.blocks(epoch, position, steps)
         started: deque[_Started] = deque()
         depth = self.pipeline.device.depth
         if self.pipeline.read_ahead is not None:
-            self.pipeline.read_ahead.begin(position, self.shard)
+            self.pipeline.read_ahead.begin(position, self.schedule.usual_rows, self.shard)
         while True:
             for runs in coming:
                 started.append(self._start(runs, ahead=bool(started)))
@@ -53,9 +53,9 @@ class Feed(NamedTuple):
 
     def _up_to_fault(self, runs: Iterable[Run]) -> Blocks:
         """A failed block again, step by step, so that the error comes at the minibatch it belongs to."""
-        for start, size, steps in runs:
-            for step in range(steps):
-                single = [Run(start + step * size, size, 1)]
+        for run in runs:
+            for step in range(run.steps):
+                single = [run._replace(start=run.start + step * run.size, steps=1)]
                 try:
                     minibatches = self._finish(self._start(single, ahead=False))
                 except Exception as error:
@@ -63,39 +63,31 @@ class Feed(NamedTuple):
                 yield single, minibatches
 
     def _start(self, runs: list[Run], *, ahead: bool) -> _Started:
-        positions = positions_of(runs, self.shard, self.pipeline.order.lanes or 1)
+        positions = positions_of(runs, self.shard, self.pipeline.timeline.order.lanes or 1)
         if self.pipeline.read_ahead is not None:
             self.pipeline.read_ahead.need(runs[0].start, runs[-1].stop)
-        ids = self.pipeline.order.ids(positions)
+        ids = self.pipeline.timeline.ids(positions)
         return _Started(runs, ids, self.pipeline.device.start(ids, positions, ahead=ahead))
 
     def _finish(self, block: _Started) -> list[Minibatch]:
-        """Views of a block. Iterating over a reshaped array makes them faster than slicing does."""
-        arrays = self.pipeline.device.finish(block.work).items()
-        if self.pipeline.read_ahead is not None:
-            self.pipeline.read_ahead.served(block.runs[-1].stop)
-        minibatches: list[Minibatch] = []
-        stop = 0
+        pipeline, shard = self.pipeline, self.shard
+        columns = pipeline.device.finish(block.work)
+        if pipeline.read_ahead is not None:
+            pipeline.read_ahead.served(block.runs[-1].stop)
+        minibatches, shares, first = [], [], 0
         for run in block.runs:
-            _, size, steps = run
-            share = size if self.shard.ranks == 1 else len(self.shard.share(size))
-            rows = slice(stop, stop + steps * share)
-            stop = rows.stop
-            shared = block.ids, rows.start, share, size, self.schedule.sweep_ends(run)
-            made = []
+            _, size, steps, samples = run
+            share = size if shard.ranks == 1 else len(shard.share(size))
+            shared = block.ids, first, share, size, self.schedule.sweep_ends(run), samples or size
+            shares.append((steps, share))
+            first += steps * share
             for step in range(steps):
                 minibatch = Minibatch()
                 minibatch._run = shared
                 minibatch._step = step
-                made.append(minibatch)
-            for name, array in arrays:
-                if steps == 1:
-                    minibatch[name] = array[rows]
-                    continue
-                for minibatch, view in zip(made, array[rows].reshape(steps, share, *array.shape[1:])):
-                    minibatch[name] = view
-            minibatches += made
-        if export := self.pipeline.export:
-            for minibatch in minibatches:
-                minibatch.update({name: export(rows) for name, rows in minibatch.items()})
+                minibatches.append(minibatch)
+        for name, parts in pipeline.cutter.cut(columns, shares):
+            export = pipeline.exports.get(name)
+            for minibatch, part in zip(minibatches, map(export, parts) if export else parts):
+                minibatch[name] = part
         return minibatches

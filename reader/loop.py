@@ -45,7 +45,7 @@ class Loop:
     @property
     def position(self) -> int:
         waiting = len(self.ready)
-        for start, size, steps in reversed(self._runs):
+        for start, size, steps, _ in reversed(self._runs):
             if waiting <= steps:
                 return start + size * (steps - waiting)
             waiting -= steps
@@ -57,7 +57,7 @@ class Loop:
 
     @property
     def finished(self) -> bool:
-        return self._over or not any(self.schedule.runs(self.epoch, self.position))
+        return self._over or not self.schedule.has_more(self.epoch, self.position)
 
     def refill(self) -> bool:
         """False at the epoch's end. After an error, the next call tries the same minibatch again."""

@@ -18,26 +18,31 @@ class Minibatch(dict[str, Any]):
     __slots__ = ("_run", "_step")
 
     # Shared by a run of minibatches, since few loops look: the block's ids, the run's first row in them,
-    # the size here and over all ranks, and the steps that end a sweep.
-    _run: tuple[Ids, int, int, int, Container[int]]
+    # the size here and over all ranks, the steps that end a sweep, and the samples over all ranks.
+    _run: tuple[Ids, int, int, int, Container[int], int]
     _step: int
 
     @property
     def ids(self) -> Ids:
         """The source rows, as host int64."""
-        ids, first, size, _, _ = self._run
+        ids, first, size = self._run[:3]
         first += self._step * size
         return ids[first : first + size]
 
     @property
     def size(self) -> int:
-        """Rows on this rank."""
+        """Rows on this rank. A sequence is one row."""
         return self._run[2]
 
     @property
     def global_size(self) -> int:
         """Rows over all ranks."""
         return self._run[3]
+
+    @property
+    def global_samples(self) -> int:
+        """What `minibatch_size` counts, over all ranks. Without sequences, that is `global_size`."""
+        return self._run[5]
 
     @property
     def sweep_end(self) -> bool:
@@ -70,7 +75,7 @@ class Matrix:
         return math.prod(self._rows.shape[1:])
 
     def GetNumCols(self) -> int:
-        return len(self._rows)
+        return int(self._rows.shape[0])
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -96,7 +101,8 @@ class Matrix:
         self.array[index] = value
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(self.array, dtype, copy=copy)
+        array = self.array
+        return np.array(array.toarray() if hasattr(array, "toarray") else array, dtype, copy=copy)
 
     def __repr__(self) -> str:
         return f"Matrix({self.GetNumRows()} x {self.GetNumCols()}, {self.dtype})"

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from reader.cutting import Cutter
 from reader.devices import Placement, first_row, open_device
-from reader.devices.outputs import exporter
+from reader.devices.outputs import exporter, holds_numbers
 from reader.read_ahead import ReadAhead
 from reader.sources.base import Source
-from reader.timeline import Order
+from reader.timeline import Timeline
 from reader.transforms import plan_streams, with_layout
+from reader.transforms.base import Unpacking
 from reader.transforms.images import with_images
 
 
@@ -15,22 +17,29 @@ class Pipeline:
     def __init__(
         self,
         source: Source,
-        order: Order,
+        timeline: Timeline,
         transforms: Any,
         dtype: Any,
         layout: Any,
         placement: Placement,
         num_workers: int | None,
     ) -> None:
-        self.order, self.read_ahead = order, None
+        self.timeline, self.read_ahead, order = timeline, None, timeline.order
         if order.chunk and source.fetches:
             source = self.read_ahead = ReadAhead(source, order, works_ahead=num_workers != 0)
         source, transforms = with_images(source, transforms, order.seed)
         plans = with_layout(plan_streams(source, transforms, dtype, order.seed, first_row), layout)
-        self.streams = tuple(plan[-1].output for plan in plans.values())
-        self.device = open_device(source, plans, placement, num_workers)
-        self.export = exporter(placement.output)
-        """Turns each minibatch's array into another framework's."""
+        self.cutter, placement = Cutter(plans), placement.checked(plans)
+        self.device, self.device_name = open_device(source, plans, placement, num_workers), placement.device
+        owners = {**{name: name for name in plans}, **{other: name for name, other in self.cutter.companions.items()}}
+        self.exports = {}
+        """For the streams that are cut from host arrays, and are not to be served as those."""
+        for name, _, served in self.cutter.streams:
+            first, owner = plans[owners[name]][0], owners[name]
+            sparse = name == owner and isinstance(first, Unpacking) and first.form.sparse
+            where = "cpu" if owner in placement.host_streams else placement.device
+            if holds_numbers(served) and owner not in self.device.moved:
+                self.exports[name] = exporter(placement.output, where, sparse=sparse)
 
     def close(self) -> None:
         self.device.cancel()

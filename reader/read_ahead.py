@@ -11,9 +11,8 @@ import numpy as np
 
 from reader.dtypes import Ids
 from reader.sources.base import Piece, Source
-from reader.sources.sharded.storage import unwanted
-from reader.timeline import Order, Shard
-from reader.workers import Workers
+from reader.timeline import Order, Run, Shard
+from reader.workers import Workers, unwanted
 
 
 class _Held(NamedTuple):
@@ -28,6 +27,12 @@ class _Window(NamedTuple):
     places: range
     held: Future[_Held]
     unwanted: Event
+    needed: bool
+    """As opposed to only expected."""
+
+    @property
+    def failed(self) -> bool:
+        return self.held.done() and self.held.exception() is not None
 
 
 class ReadAhead(Source):
@@ -53,23 +58,23 @@ class ReadAhead(Source):
         """Then one fetch serves every sweep."""
         return self._order.window is None and 1 in (self._shard.ranks, self._order.lanes)
 
-    def begin(self, position: int, shard: Shard) -> None:
+    def begin(self, position: int, size: int, shard: Shard) -> None:
         """Keep only what a loop from here can use. A fetch that failed is tried again."""
         if self._pid != os.getpid():  # A fork leaves the fetches unfinished, and their locks in any state.
             self._pid = os.getpid()
             self._windows.clear()
-        changed, self._shard = shard != self._shard, shard
-        current = self._window_at(position)
-        for span, window in list(self._windows.items()):
-            failed = window.held.done() and window.held.exception()
-            if changed or failed or not (span == current or span.start == current.stop):
+        afresh = shard != self._shard or any(window.failed for window in self._windows.values())
+        self._shard = shard
+        self._run, current = Run(position, size, 1), self._window_at(position)
+        for span in list(self._windows):
+            if afresh or not (span == current or span.start == current.stop):
                 self._windows.pop(span).unwanted.set()
 
-    def need(self, start: int, stop: int) -> None:
+    def need(self, start: int, stop: int, *, needed: bool = True) -> None:
         """These positions are about to be looked up."""
         while start < stop:
             span = self._window_at(start)
-            self._fetch(span)
+            self._fetch(span, needed)
             start = stop if self._holds_all else span.stop
 
     def served(self, stop: int) -> None:
@@ -81,7 +86,7 @@ class ReadAhead(Source):
         # Never into the next sweep, which may not be wanted.
         if self._works_ahead and stop % len(self):
             following = self._window_at(stop).stop
-            self.need(stop, following + bool(following % len(self)))
+            self.need(stop, following + bool(following % len(self)), needed=False)
 
     def close(self) -> None:
         if self._pid == os.getpid():
@@ -91,12 +96,14 @@ class ReadAhead(Source):
     def _window_at(self, position: int) -> range:
         return range(len(self)) if self._holds_all else self._order.window_at(position)
 
-    def _fetch(self, span: range) -> None:
-        if span not in self._windows:
-            window = _Window(span if self._holds_all else self._order.own_places(span, self._shard), Future(), Event())
-            load = partial(_load, self._base, None if self._holds_all else self._order, window)
-            self._workers.put(load)
-            self._windows[span] = window
+    def _fetch(self, span: range, needed: bool) -> None:
+        window = self._windows.get(span)
+        # What failed while it was only expected may work by now.
+        if window is None or (needed and not window.needed and window.failed):
+            places = span if self._holds_all else self._order.own_places(span, self._shard, self._run)
+            window = _Window(places, Future(), Event(), needed)
+            self._workers.put(partial(_load, self._base, None if self._holds_all else self._order, window))
+        self._windows[span] = window._replace(needed=needed or window.needed)
 
     def locate_at(self, ids: Ids, positions: Ids) -> list[Piece]:
         places = ids if self._holds_all else self._order.places(positions)

@@ -122,7 +122,7 @@ def test_rows_of_different_chunks_meet_at_random():
 def test_even_shares_lie_in_a_ranks_own_lanes(ranks):
     order = Order.checked(100_003, 0, chunk=50, lanes=64)
     window = order.window_at(250_000)
-    owned = [order.own_places(window, Shard(rank, ranks)) for rank in range(ranks)]
+    owned = [order.own_places(window, Shard(rank, ranks), Run(3, ranks, 1)) for rank in range(ranks)]
     assert [place for places in owned for place in places] == list(window)
     for rank, size in itertools.product(range(ranks), (ranks, 3 * ranks, 25 * ranks)):
         positions = positions_of([Run(window.start + 5, size, 6)], Shard(rank, ranks), 64)

@@ -37,7 +37,9 @@ def test_a_read_only_memory_map_is_not_copied(tmp_path):
         ({}, "needs a stream"),
         ({"x": [1], "y": [1, 2]}, "lengths"),
         ({"x": 3}, "single"),
-        ({"x": [[1], []]}, "one array"),
+        ({"x": [[1], 2]}, "one array"),
+        ({"x": [[[1]], [[1, 2], [3, 4]]]}, "one shape"),
+        ({"x": [["a"], []]}, "real numbers"),
     ],
 )
 def test_arrays_refuses(streams, message):

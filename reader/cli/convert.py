@@ -52,6 +52,7 @@ def convert(
         signal.signal(signal.SIGTERM, before)
     order = ", ".join(f"{name}={value}" for name, value in written.order_defaults.items())
     out.print(f"Wrote {len(written)} rows of {', '.join(map(str, written.streams))}, with {order}.")
-    for draft in sorted(folder.absolute().parent.glob(f"{glob.escape(folder.name)}.partial-*")):
+    target = folder.resolve()
+    for draft in (path for at in (target.parent, target) for path in at.glob(f"{glob.escape(target.name)}.partial-*")):
         out.print(f"{draft} is an unfinished conversion. Remove it, unless that one is still running.")
     out.print(f"\nfrom reader import sources\ndata = sources.shards({str(folder)!r})")

@@ -11,14 +11,14 @@ import numpy as np
 
 from reader import sources
 from reader.arguments import one_of
-from reader.cli.guessing import table_options
+from reader.cli.guessing import libsvm_options, table_options
 from reader.errors import ArgumentError
 from reader.sources.binary import claims_of, with_classes
 from reader.sources.files import as_url
-from reader.sources.formats import format_of
+from reader.sources.formats import format_of, text_format_of
 from reader.sources.numpy_files import archive_openers
 from reader.sources.sharded import manifest
-from reader.sources.sharded.remote import SECRET_OPTION, public_url
+from reader.sources.sharded.remote import is_public, public_url
 
 
 class Opening(NamedTuple):
@@ -38,7 +38,7 @@ class Opening(NamedTuple):
         return public_url(url) if (url := as_url(self.path)) else self.path
 
     def __str__(self) -> str:
-        hidden = {name for name in self.options if self.function == "shards" and SECRET_OPTION.search(name)}
+        hidden = {name for name, v in self.options.items() if self.function == "shards" and not is_public(name, v)}
         options = "".join(f", {name}={'...' if name in hidden else repr(v)}" for name, v in self.options.items())
         return f"sources.{self.function}({self.place!r}{options})"
 
@@ -72,6 +72,8 @@ def opening(path: Path, given: dict[str, Any]) -> Opening:
     options = _accepted(function, given)
     if function in ("table", "parquet"):
         options = table_options(path, function, options)
+    if function == "libsvm" and not {"label_type", "classes"} & set(options):
+        options = {**libsvm_options(path, options), **options}
     if function == "npz" and not options:
         options = _archive_streams(path)
     return Opening(function, str(path), options)
@@ -91,7 +93,7 @@ def _function(path: Path, given: dict[str, Any]) -> str:
     if ".bin" in path.suffixes and (found is None or any(path.stat().st_size % size == 0 for size in (3073, 3074))):
         return "cifar"
     # `table` explains what to do with any other.
-    return found if found in ("idx", "npy", "npz", "parquet") else "table"
+    return found if found in ("idx", "npy", "npz", "parquet") else "table" if found else text_format_of(path)
 
 
 def _accepted(function: str, given: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from reader import sources
 from reader.dtypes import Array
 from reader.errors import DataError
 from reader.sources.tables.columnar import columnar_heading, parquet_sample
@@ -58,6 +59,11 @@ def table_options(path: Path, function: str, given: dict[str, Any]) -> dict[str,
     if categorical := [key(column) for column in text if column not in free_text]:
         options["categorical"] = categorical
     return options
+
+
+def libsvm_options(path: Path, given: dict[str, Any]) -> dict[str, Any]:
+    labels = sources.libsvm(path, **given, label_type="regression").stored[0]["labels"]
+    return {} if _are_classes(labels[:, None]) else {"label_type": "regression"}
 
 
 def _guess_label(heading: Heading, values: Any) -> int | None:

@@ -16,7 +16,10 @@ _MOST_ROWS_SHOWN = 30
 
 def inspect(
     file: Annotated[
-        Path, Argument(metavar="FILE", help="A text table, IDX, CIFAR, NumPy, Parquet or Arrow file, or a folder.")
+        Path,
+        Argument(
+            metavar="FILE", help="A text table, CTF, LIBSVM, IDX, CIFAR, NumPy, Parquet or Arrow file, or a folder."
+        ),
     ],
     label: options.Label = None,
     label_type: options.LabelType = None,
@@ -36,7 +39,7 @@ def inspect(
     out = terminal.console()
     out.print(f"{opening.place if opening.function == 'shards' else file}: {facts['format']}, {facts['rows']} rows")
     ranges = ("min", "max", "missing")
-    _show(("stream", "shape", "dtype", *ranges), facts["streams"])
+    _show(("stream", "shape", "dtype", "form", *ranges), facts["streams"])
     _show(("feature", *ranges), facts["features"])
     _show(("id", "class", "rows"), facts["classes"])
     out.print(f"\nfrom reader import sources\ndata = {facts['python']}")

@@ -16,6 +16,8 @@ _FORMATS = {
     "cifar": "CIFAR",
     "parquet": "Parquet or Arrow",
     "raw": "raw binary",
+    "ctf": "CNTK text format",
+    "libsvm": "LIBSVM",
     "shards": "converted shards",
     "images": "image files",
 }
@@ -26,9 +28,16 @@ def describe(opening: Opening) -> dict[str, Any]:
     source = opening.source()
     # Image files are not decoded just to be described.
     measured = [s for s in source.streams if is_real(s.dtype) and not (source.imaging and len(s.shape) == 3)]
-    ranges, counts = _measure(source, measured)
+    ranges, counts = _measure(source, [stream for stream in measured if stream.name not in source.forms])
+    ranges |= {name: _stored_range(source, name) for name in source.forms}
     streams = [
-        {"stream": name, "shape": list(shape), "dtype": dtype.name, **_facts(ranges.get(name), slice(None))}
+        {
+            "stream": name,
+            "shape": list(shape),
+            "dtype": dtype.name,
+            "form": str(source.forms.get(name, "dense")),
+            **_facts(ranges.get(name), slice(None)),
+        }
         for name, shape, dtype in source.streams
     ]
     features = [
@@ -59,6 +68,13 @@ def _measure(source: Source, streams: list[Stream]) -> tuple[dict[str, Array], C
                 if name == "labels" and source.classes and rows.shape[1] == 1 and rows.dtype.kind == "i":
                     counts.update(dict(zip(*(part.tolist() for part in np.unique(rows, return_counts=True)))))
     return ranges, counts
+
+
+def _stored_range(source: Source, name: str) -> Array:
+    """Of all of a sparse stream's or some sequences' stored values."""
+    column = getattr(source.stored[0][name], "samples", source.stored[0][name])
+    values = getattr(column, "values", column).ravel()
+    return np.array([[values.min()], [values.max()], [0]] if values.size else [[0], [0], [0]], float)
 
 
 def _facts(ranges: Array | None, part: slice) -> dict[str, Any]:

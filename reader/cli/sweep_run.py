@@ -17,7 +17,7 @@ from reader.dtypes import Array, Ids, float_dtype
 from reader.errors import ArgumentError
 from reader.testing.cases import Case
 from reader.testing.sweep import Axes, Result, run_case
-from reader.transforms import OneHot
+from reader.transforms import Dense, OneHot
 
 _MOST_FAILURES_SHOWN = 5
 _MOST_ONE_HOT_CLASSES = 10_000
@@ -29,13 +29,17 @@ def reader_arguments(file: Path | None, given: dict[str, Any], config: str | Non
         raise ArgumentError("--label, --labels and --option describe a FILE, and cannot go with --config.")
     if config is not None:
         arguments = cntk.reader_arguments(cntk.parse_text(config), file, None, {})
-        if arguments["source"].imaging:
-            raise ArgumentError("The sweep compares rows with the file's, so it does not take an ImageReader.")
-        return arguments
-    source = data.opening(file, given).source() if file else data.generated()
-    classes = len(source.classes or ())
-    transforms = {"labels": OneHot(classes)} if 0 < classes <= _MOST_ONE_HOT_CLASSES else {}
-    return {"source": source, "transforms": transforms, "dtype": "float32", "device": "auto"}
+    else:
+        source = data.opening(file, given).source() if file else data.generated()
+        classes = len(source.classes or ())
+        transforms = {"labels": OneHot(classes)} if 0 < classes <= _MOST_ONE_HOT_CLASSES else {}
+        arguments = {"source": source, "transforms": transforms, "dtype": "float32", "device": "auto"}
+    source = arguments["source"]
+    if source.imaging or any(form.sequence for form in source.forms.values()):
+        raise ArgumentError(
+            "The sweep compares rows with the file's, so it takes no sequences, image files or ImageReader."
+        )
+    return {**arguments, "transforms": {**arguments["transforms"], **dict.fromkeys(source.forms, Dense())}}
 
 
 def run(arguments: dict[str, Any], axes: Axes, passes: int, *, as_json: bool) -> bool:
@@ -64,7 +68,8 @@ def _expected(arguments: dict[str, Any], dtype_name: str, ids: Ids) -> list[Arra
     """In plain NumPy, with none of the reader's kernels."""
     dtype, streams = float_dtype("dtype", dtype_name), []
     for name, rows in arguments["source"].read(ids).items():
-        if one_hot := arguments["transforms"].get(name):
+        rows = rows.toarray() if name in arguments["source"].forms else rows
+        if isinstance(one_hot := arguments["transforms"].get(name), OneHot):
             rows = (rows[:, None] == np.arange(one_hot.classes)).astype(dtype)
         streams.append(rows.astype(dtype, copy=False) if name == "features" or rows.dtype.kind == "f" else rows)
     return streams

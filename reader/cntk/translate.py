@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from reader.arguments import suggest
-from reader.cntk import images, syntax, uci
+from reader.cntk import images, syntax, text_format, uci
 from reader.cntk.config import Section
 from reader.errors import ConfigError
 from reader.sources.files import FilePaths, as_paths
@@ -20,6 +20,12 @@ _SHARED_KEYS = (
     "verbosity",
     "traceLevel",
 )
+_KEYS = {
+    "UCIFastReader": uci.KEYS,
+    "UCIReader": uci.KEYS,
+    "ImageReader": images.KEYS,
+    "CNTKTextFormatReader": text_format.KEYS,
+}
 _PRECISIONS = {"float": "float32", "double": "float64", "half": "float16", "float16": "float16"}
 
 
@@ -27,8 +33,9 @@ def reader_arguments(
     config: Section, file: FilePaths | None, section: str | None, overrides: Mapping[str, Any]
 ) -> dict[str, Any]:
     reader = _find_reader(config, section)
-    reads_images = reader.choice("readerType", ("UCIFastReader", "UCIReader", "ImageReader")) == "ImageReader"
-    reader.refuse_unknown(_SHARED_KEYS + (images.KEYS if reads_images else uci.KEYS), sections=True)
+    kind = reader.choice("readerType", _KEYS)
+    reads_images = kind == "ImageReader"
+    reader.refuse_unknown(_SHARED_KEYS + _KEYS[kind], sections=kind != "CNTKTextFormatReader")
     precision = _PRECISIONS[reader.choice("precision", _PRECISIONS)]
     options = {
         **_order(reader),
@@ -41,11 +48,14 @@ def reader_arguments(
     if overrides.get("window") is not None or overrides.get("replacement"):
         options["shuffle"] = True
     dtype = overrides.get("dtype") or precision
+    parsed = precision if isinstance(dtype, Mapping) else dtype
     files = None if file is None else [config.root / path for path in as_paths("file", file)]
     if reads_images:
         source, transforms, options["layout"] = images.open_source(reader, files)
+    elif kind == "CNTKTextFormatReader":
+        source, transforms = text_format.open_source(reader, files, parsed), {}
     else:
-        source, transforms = uci.open_source(reader, files, precision if isinstance(dtype, Mapping) else dtype)
+        source, transforms = uci.open_source(reader, files, parsed)
     if isinstance(dtype, Mapping):
         dtype = {**dict.fromkeys((stream.name for stream in source.streams), precision), **dtype}
     # Streams that the caller says nothing of keep the config's transforms, such as one-hot labels.

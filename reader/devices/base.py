@@ -1,6 +1,6 @@
 """The seam between the reader and a device."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Protocol
 
 from reader.dtypes import Ids
@@ -12,7 +12,8 @@ class Device(Protocol):
     Only the consumer's thread calls a device.
     """
 
-    name: str
+    moved: Collection[str]
+    """The streams that it gives on a GPU, and as the framework's arrays. The others are on the host."""
     block_rows: int
     """How many rows make a block of the best size."""
     depth: int

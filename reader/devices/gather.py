@@ -61,7 +61,8 @@ class Gather:
         """The array that `job` will fill. `counting` is 0, 1, 2, ..., at least as long as `ids`."""
         shape = (len(ids), *self.output.shape)
         if len(pieces) == 1 and len(ids) <= self._few_rows and id(array := pieces[0].arrays[self._name]) in self._plain:
-            return array.take(pieces[0].rows, 0)
+            few: Array = array.take(pieces[0].rows, 0)
+            return few
         if self._stored.hasobject:
             out = np.empty(shape, self._stored)
             for arrays, rows, slots in pieces:

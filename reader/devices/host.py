@@ -1,8 +1,9 @@
 """Blocks as NumPy arrays, filled while the consumer works."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from queue import SimpleQueue
+from threading import Event
 from typing import Any
 
 from reader.buffers import BufferPool
@@ -13,7 +14,7 @@ from reader.dtypes import Ids
 from reader.machine import cores
 from reader.sources.base import Source
 from reader.transforms import Plan, RowStep
-from reader.workers import Workers
+from reader.workers import Workers, unwanted
 
 # Large enough to repay its share of Python, small enough for the blocks in flight to stay in the cache.
 _BLOCK_BYTES = 3 << 20
@@ -25,7 +26,7 @@ _MOST_THREADS = 3
 class Host:
     """Arrays are gathered by compiled code, on a crew that never needs the GIL. Other sources use Python."""
 
-    name = "cpu"
+    moved: Collection[str] = ()
     consumer: Callable[[], int] | None = None
 
     def __init__(
@@ -41,17 +42,17 @@ class Host:
         in_python = [step for plan in plans.values() for step in plan if isinstance(step, RowStep)]
         users_code = bool(source.foreign) or not all(step.thread_safe for step in in_python)
         if num_workers is None:
-            num_workers = 1 if users_code else cores() if source.decodes else min(cores() - 1, most_threads)
-            num_workers = max(num_workers, source.fetches)
+            num_workers = 1 if users_code else _usual_workers(source, most_threads)
         self._recipe = Recipe(source, plans, take_turns=bool(source.foreign) and num_workers < 2, pools=pools)
         self._gathers = self._recipe.gathers
         self._compiled = not (users_code or in_python or source.decodes or source.fetches) and all(
             step.is_compiled for step in self._gathers
         )
+        # Other reads all go to the workers, so that a lone worker makes them in order.
+        self._makes_first_block = not (users_code or source.decodes or source.fetches)
         self._workers = Workers(num_workers)
         self._crew = Crew(self._workers)
-        # Emptied to cancel the tasks that hold it.
-        self._wanted = [True]
+        self._called_off = Event()
         if any(getattr(step, "shifts", None) for plan in plans.values() for step in plan):
             # Drawing the shifts adds to each block's Python.
             block_bytes = max(block_bytes, 3 * _BLOCK_BYTES)
@@ -64,15 +65,14 @@ class Host:
             self.depth = min(self.depth, board.CAPACITY - 1)
 
     def start(self, ids: Ids, positions: Ids, *, ahead: bool) -> Callable[[], Block]:
-        # Python's reads all go to the workers, so that a lone worker makes them in order.
-        if not self.depth or (self._compiled and not ahead):
+        if not self.depth or (self._makes_first_block and not ahead):
             return partial(self._recipe.build, ids, positions)
         if self._compiled:
             job, block = self._recipe.record(ids, positions)
             self._crew.post(job)
             return partial(self._await_job, job, block)
         answer: SimpleQueue[Block | BaseException] = SimpleQueue()
-        self._workers.put(partial(_answer, answer, self._wanted, partial(self._recipe.build, ids, positions)))
+        self._workers.put(partial(_answer, answer, self._called_off, partial(self._recipe.build, ids, positions)))
         return partial(_await_answer, answer)
 
     def finish(self, work: Callable[[], Block]) -> Block:
@@ -84,8 +84,8 @@ class Host:
 
     def cancel(self) -> None:
         self._crew.cancel()
-        unwanted, self._wanted = self._wanted, [True]
-        unwanted.clear()
+        self._called_off.set()
+        self._called_off = Event()
 
     def close(self) -> None:
         self.cancel()
@@ -94,9 +94,17 @@ class Host:
             gather.pool.clear()
 
 
-def _answer(answer: "SimpleQueue[Block | BaseException]", wanted: list[bool], build: Callable[[], Block]) -> None:
+def _usual_workers(source: Source, most: int) -> int:
+    if source.decodes:
+        return cores()
+    # The consumer joins in with compiled jobs only, so other work gets its core too.
+    return min(cores() - (not source.forms), most) or source.fetches
+
+
+def _answer(answer: "SimpleQueue[Block | BaseException]", called_off: Event, build: Callable[[], Block]) -> None:
     try:
-        if wanted:
+        if not called_off.is_set():
+            unwanted.set(called_off)
             answer.put(build())
     except BaseException as error:
         answer.put(error)

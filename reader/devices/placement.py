@@ -1,5 +1,6 @@
 """From the reader's options to a device."""
 
+import math
 import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -7,19 +8,33 @@ from typing import NamedTuple
 from reader.arguments import one_of
 from reader.devices.base import Device
 from reader.devices.cuda import discovery
-from reader.devices.cuda.device import MODES, Cuda
+from reader.devices.cuda.device import MODES, Cuda, stream_watcher
 from reader.devices.host import Host
 from reader.devices.outputs import OUTPUTS
+from reader.dtypes import is_real
 from reader.errors import ArgumentError
-from reader.sources.base import Source
+from reader.sources.base import Source, Stream
 from reader.transforms import Plan
 
 
 class Placement(NamedTuple):
-    device: object
+    device: str
     gpu_mode: str
     host_streams: Collection[str]
     output: str | None
+
+    def checked(self, plans: Mapping[str, Plan]) -> "Placement":
+        device, mode, on_host, output = self
+        mode = one_of("gpu_mode", mode, ("auto", *MODES))
+        on_host = {one_of("host_streams", name, plans) for name in ([on_host] if isinstance(on_host, str) else on_host)}
+        output = None if output is None else one_of("output", output, OUTPUTS)
+        # These cannot be on a GPU.
+        on_host |= {name for name, plan in plans.items() if not _is_numeric(plan[-1].output)}
+        return Placement(resolve_device(device), mode, on_host, output)
+
+
+def _is_numeric(stream: Stream) -> bool:
+    return is_real(stream.dtype) and math.prod(stream.shape) > 0
 
 
 def resolve_device(device: object) -> str:
@@ -33,11 +48,13 @@ def resolve_device(device: object) -> str:
 
 
 def open_device(source: Source, plans: Mapping[str, Plan], placement: Placement, num_workers: int | None) -> Device:
+    """Sparse streams and sequences are always gathered on the host, and are moved a minibatch at a time."""
     device, mode, on_host, output = placement
-    mode = one_of("gpu_mode", mode, ("auto", *MODES))
-    on_host = {one_of("host_streams", name, plans) for name in ([on_host] if isinstance(on_host, str) else on_host)}
-    output = None if output is None else one_of("output", output, OUTPUTS)
-    name = resolve_device(device)
-    if name == "cpu":
-        return Host(source, plans, num_workers)
-    return Cuda(int(name.removeprefix("cuda:")), source, plans, mode, on_host, output, num_workers)
+    if device != "cpu" and set(plans) <= set(on_host):
+        raise ArgumentError(f"device={device!r}, but every stream is to stay on the host or holds no numbers.")
+    moved = [name for name in plans if device != "cpu" and name not in on_host and name not in source.forms]
+    if not moved:
+        host = Host(source, plans, num_workers)
+        host.consumer = None if device == "cpu" else stream_watcher(int(device.removeprefix("cuda:")), output)
+        return host
+    return Cuda(int(device.removeprefix("cuda:")), source, plans, mode, moved, output, num_workers)

@@ -2,20 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from reader.buffers import BufferPool
 from reader.devices.crew import Job
 from reader.devices.gather import Gather
+from reader.devices.unpacking import RaggedGather
 from reader.dtypes import Array, Ids
 from reader.sources.base import Piece, Source
 from reader.sources.locks import sole_use
+from reader.sources.ragged import Sequences
 from reader.transforms import Conversion, Plan, RowStep
-from reader.transforms.base import Step
+from reader.transforms.base import Step, Unpacking
 
-Block: TypeAlias = dict[str, Array]
+Block: TypeAlias = dict[str, Any]
 
 
 class Recipe:
@@ -29,39 +31,61 @@ class Recipe:
     ) -> None:
         """`pools` are where some streams must end up."""
         self._source, self._take_turns = source, take_turns
-        self._steps: dict[str, tuple[Gather, list[Gather | RowStep]]] = {}
-        self.gathers: list[Gather] = []
+        self._steps: dict[str, tuple[Gather | RaggedGather, list[Gather | RowStep]]] = {}
+        self.gathers: list[Gather | RaggedGather] = []
         for name, plan in plans.items():
-            parts, steps = [part for step in plan for part in _passes(step)], list[Gather | RowStep]()
-            for part in parts:
-                lasting = [] if steps else [arrays[name] for arrays in source.stored]
+            parts, lasting = (
+                [part for step in plan for part in _passes(step)],
+                [arrays[name] for arrays in source.stored],
+            )
+            steps: list[Any] = []
+            if isinstance(first := parts[0], Unpacking):
+                cast = parts.pop().output.dtype if source.forms[name].sparse and _only_casts(parts[1:]) else None
+                steps.append(RaggedGather(first, lasting, cast))
+            for part in parts[len(steps) :]:
                 pool = (pools or {}).get(name) if part is parts[-1] else None
-                steps.append(part if isinstance(part, RowStep) else Gather(part, lasting, pool))
-            gathers = [step for step in steps if isinstance(step, Gather)]
-            self._steps[name] = gathers[0], steps[1:]
-            self.gathers += gathers
+                steps.append(Gather(part, [] if steps else lasting, pool) if isinstance(part, Conversion) else part)
+            self._steps[name] = steps[0], steps[1:]
+            self.gathers += [step for step in steps if not isinstance(step, RowStep)]
         self._counting = np.arange(0, dtype=np.int64)
 
     def record(self, ids: Ids, positions: Ids | None) -> tuple[Job, Block]:
         """The block, and the job that is still to fill it. Rows that are read outside a loop have no positions."""
-        counting = self._counting
-        if len(counting) < len(ids):
-            counting = self._counting = np.arange(len(ids), dtype=np.int64)
         if positions is None:
             located, positions = self._source.locate(ids), ids
         else:
-            located = self._source.locate_at(ids, positions) if len(ids) else []
-        job, block = Job(), {}
+            located = self._source.locate_at(ids, positions) if len(ids) else self._source.no_rows()
+        job, block, counting = Job(), {}, self._count_to(len(ids))
         for name, (gather, later) in self._steps.items():
-            rows = gather(located, ids, positions, counting, job)
-            for step in later:
-                if isinstance(step, RowStep):
-                    job.run()
-                    rows = step.apply(rows, ids, positions)
-                else:
-                    rows = step([Piece({name: rows}, counting[: len(ids)])], ids, positions, counting, job)
-            block[name] = rows
+            if isinstance(gather, Gather):
+                column = gather(located, ids, positions, counting, job)
+            else:
+                column = gather(located, len(ids))
+            if later and isinstance(column, Sequences):
+                owners = ids.repeat(column.lengths)
+                column = column.holding(self._apply(later, name, column.samples, owners, owners, job))
+            elif later:
+                column = self._apply(later, name, column, ids, positions, job)
+            block[name] = column
         return job, block
+
+    def _apply(
+        self, steps: list[Gather | RowStep], name: str, rows: Array, ids: Ids, positions: Ids, job: Job
+    ) -> Array:
+        counting = self._count_to(len(ids))
+        for step in steps:
+            if isinstance(step, RowStep):
+                job.run()
+                rows = step.apply(rows, ids, positions)
+            else:
+                rows = step([Piece({name: rows}, counting[: len(ids)])], ids, positions, counting, job)
+        return rows
+
+    def _count_to(self, least: int) -> Ids:
+        counting = self._counting
+        if len(counting) < least:
+            counting = self._counting = np.arange(least + least // 8, dtype=np.int64)
+        return counting
 
     def build(self, ids: Ids, positions: Ids | None = None) -> Block:
         if self._take_turns:
@@ -71,6 +95,12 @@ class Recipe:
             job, block = self.record(ids, positions)
         job.run()
         return block
+
+
+def _only_casts(steps: list[Step]) -> bool:
+    if len(steps) != 1 or not isinstance(step := steps[0], Conversion):
+        return False
+    return step.input.shape == step.output.shape and replace(step, output=step.input).is_copy
 
 
 def _passes(step: Step) -> list[Step]:
@@ -85,4 +115,5 @@ def _passes(step: Step) -> list[Step]:
 
 def first_row(source: Source, plan: Plan) -> Array:
     name, zero = plan[0].output.name, np.zeros(1, np.int64)
-    return Recipe(source, {name: plan}, take_turns=True).build(zero)[name]
+    row: Array = Recipe(source, {name: plan}, take_turns=True).build(zero)[name]
+    return row

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reader.arguments import one_of
-from reader.dtypes import Array, DType, Ids
+from reader.dtypes import DType, Ids
 from reader.errors import ArgumentError
+from reader.segments import runs_at
+from reader.sources.ragged import Form, for_users, gather
 
 
 class Stream(NamedTuple):
@@ -26,7 +28,7 @@ class Stream(NamedTuple):
 class Piece(NamedTuple):
     """Row `rows[i]` of each array is sample `slots[i]` of a request, or sample `i` without `slots`."""
 
-    arrays: Mapping[str, Array]
+    arrays: Mapping[str, Any]
     rows: Ids
     slots: Ids | None = None
 
@@ -55,6 +57,10 @@ class Source(ABC):
     """For each table column that was made one-hot, by name or index, what its positions stand for."""
     feature_names: Sequence[str] = ()
     """Of a table, what each of the features is."""
+    forms: Mapping[str, Form] = MappingProxyType({})
+    """Of the streams that are sparse or hold sequences. Their `shape` is that of one sample."""
+    counted: str | None = None
+    """The stream whose samples make a sequence's length. Without one, the longest does."""
     imaging: Imaging | None = None
     skipped = 0
     """Of a folder of images, how many files were passed over."""
@@ -64,7 +70,7 @@ class Source(ABC):
     """Whether `locate` reads from storage that never changes, where runs of ids cost far less than single ones."""
     order_defaults: Mapping[str, int] = MappingProxyType({})
     """The `chunk`, `lanes` and `window` that suit it."""
-    stored: tuple[Mapping[str, Array], ...] = ()
+    stored: tuple[Mapping[str, Any], ...] = ()
     """The arrays that live as long as the source, and that `locate` points into."""
     foreign: tuple[object, ...] = ()
     """Users' objects that a read calls. They may be slow, and unsafe to call from two threads at once."""
@@ -80,20 +86,42 @@ class Source(ABC):
         """For a source whose rows depend on where they stand in the timeline."""
         return self.locate(ids)
 
-    def read(self, ids: Any) -> dict[str, Array]:
-        """A fresh array for each stream, with one row for each id."""
+    def read(self, ids: Any) -> dict[str, Any]:
+        """A fresh array for each stream, with one row for each id: SciPy's if sparse, and `Sequences` of those."""
         ids = np.asarray(ids)
         if ids.size and (ids.ndim != 1 or ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(self)):
             raise ArgumentError(f"ids={ids!r} must be a list of whole numbers from 0 to {len(self) - 1}.")
-        out = {name: np.empty((len(ids), *shape), dtype) for name, shape, dtype in self.streams}
-        for arrays, rows, slots in self.locate(np.ascontiguousarray(ids, np.int64)) if ids.size else ():
-            for name, array in out.items():
-                array[slice(None) if slots is None else slots] = arrays[name][rows]
+        pieces = self.locate(np.ascontiguousarray(ids, np.int64)) if ids.size else self.no_rows()
+        out = {}
+        for name, shape, dtype in self.streams:
+            if name in self.forms:
+                out[name] = for_users(gather([(arrays[name], rows, slots) for arrays, rows, slots in pieces], len(ids)))
+                continue
+            out[name] = np.empty((len(ids), *shape), dtype)
+            for arrays, rows, slots in pieces:
+                out[name][slice(None) if slots is None else slots] = arrays[name][rows]
         return out
+
+    def no_rows(self) -> list[Piece]:
+        """In place of locating no ids. Empty sparse rows and sequences still need a column to take after."""
+        return [Piece(self.stored[0], np.zeros(0, np.int64))] if self.forms else []
+
+    def lengths(self) -> Ids | None:
+        """How many samples each row counts as. None if there are no sequences."""
+        names = [name for name, form in self.forms.items() if form.sequence]
+        if not names:
+            return None
+        lengths = np.full(len(self), self.counted not in (None, *names), np.int64)
+        for arrays, rows, slots in self.locate(np.arange(len(self), dtype=np.int64)):
+            own = slice(None) if slots is None else slots
+            for name in (name for name in names if self.counted in (None, name)):
+                lengths[own] = np.maximum(lengths[own], runs_at(arrays[name].offsets, rows)[1])
+        return lengths
 
     def stream(self, name: str) -> Stream:
         by_name = {stream.name: stream for stream in self.streams}
         return by_name[one_of("stream", name, by_name)]
 
     def __repr__(self) -> str:
-        return f"<source of {len(self)} samples; {', '.join(map(str, self.streams))}>"
+        streams = (f"{s} as {self.forms[s.name]}" if s.name in self.forms else str(s) for s in self.streams)
+        return f"<source of {len(self)} samples; {', '.join(streams)}>"

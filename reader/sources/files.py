@@ -22,6 +22,8 @@ FilePaths: TypeAlias = FilePath | Sequence[FilePath]
 def as_path(name: str, value: Any) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise ArgumentError(f"{name} must be a path, but is a {type(value).__name__}.")
+    if isinstance(value, str) and re.match("[a-z][a-z0-9]+://", value):  # Not quoted, since it may hold a credential.
+        raise ArgumentError(f"{name} is a URL, but must be a path. Only sources.shards reads from a URL.")
     return Path(os.path.expanduser(value))
 
 

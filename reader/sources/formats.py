@@ -18,6 +18,8 @@ _SIGNATURES = {
     "xz": rb"\xfd7zXZ\0",
     "tar": rb"(?s:.{257})ustar[\0 ]",
 }
+_CTF_LINE = re.compile(rb"\d*\s*\|(#|[^\s\d|][^\s|]*(\s+[-+.\d]|\s+\|[^\s\d|]))")
+_LIBSVM_LINE = re.compile(rb"[-+.\deE]+\s+(qid:\d+\s+)?\d+:[-+.\deE]+(\s+\d+:|\s*#|$)")
 _WAYS_OUT = {
     "pickle": "Loading one can run any code, so none is loaded. Of CIFAR, fetch the binary version.",
     "zip": "Unpack it or, if it is a spreadsheet, save it as CSV.",
@@ -31,6 +33,16 @@ def format_of(path: Path) -> str | None:
     with open_bytes(path) as file:
         head = file.read(512)
     return next((name for name, signature in _SIGNATURES.items() if re.match(signature, head)), None)
+
+
+def text_format_of(path: Path) -> str:
+    """A guess for the command, from the first line that holds something."""
+    with open_bytes(path) as file:
+        lines = file.read(1 << 16).removeprefix(b"\xef\xbb\xbf").splitlines()
+    filled = [line.strip() for line in lines if line.strip() and not line.lstrip().startswith(b"#")][:20]
+    if ".ctf" in path.suffixes or (filled and _CTF_LINE.match(filled[0])):
+        return "ctf"
+    return "libsvm" if any(map(_LIBSVM_LINE.match, filled)) else "table"
 
 
 def refuse_other_format(path: Path, expected: str) -> None:

@@ -1,16 +1,19 @@
 """Arrays in memory, or mapped into it."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from reader.dtypes import Array, DType, Ids
+from reader.dtypes import Array, DType, Ids, is_real
 from reader.errors import ArgumentError, DataError
+from reader.segments import offsets_of
 from reader.sources.base import Piece, Source, Stream
+from reader.sources.ragged import Sequences, Sparse, form_of, scipy_sparse
 
 
-class _Columns(dict[str, Array]):
+class _Columns(dict[str, Any]):
     """Read-only memory maps are pickled as their place in a file, which may be far larger than memory."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -22,8 +25,10 @@ class _Mapped(NamedTuple):
     view: Array
 
     @classmethod
-    def of(cls, array: Array) -> "_Mapped | None":
+    def of(cls, array: Any) -> "_Mapped | None":
         root = array
+        if not isinstance(root, np.ndarray):
+            return None
         while isinstance(root.base, np.ndarray):
             root = root.base
         return cls(root, array) if isinstance(root, np.memmap) and root.mode == "r" and root.filename else None
@@ -44,7 +49,7 @@ def _map_again(path: str, shape: tuple[int, ...], dtype: DType, offset: int, str
 class Arrays(Source):
     def __init__(
         self,
-        arrays: Mapping[str, Array],
+        arrays: Mapping[str, Any],
         classes: Sequence[str] | None = None,
         categories: Mapping[int | str, Sequence[str]] | None = None,
     ) -> None:
@@ -54,6 +59,7 @@ class Arrays(Source):
         self.arrays = _Columns(arrays)
         self.stored, self.classes, self.categories = (self.arrays,), classes, dict(categories or {})
         self.streams = tuple(Stream(name, a.shape[1:], _native(a.dtype)) for name, a in arrays.items())
+        self.forms = {name: form for name, column in arrays.items() if (form := form_of(column))}
         self._length = max(lengths.values())
 
     def __len__(self) -> int:
@@ -68,13 +74,42 @@ def _native(dtype: DType) -> DType:
 
 
 def arrays(**streams: Any) -> Source:
-    """Streams from arrays, memory maps, host tensors or lists, with one sample a row. Arrays are not copied."""
+    """Streams with one sample a row, from arrays, memory maps, host tensors, lists or SciPy's sparse matrices.
+
+    A list whose items differ in length holds sequences. Arrays and CSR matrices are not copied.
+    """
     if not streams:
         raise ArgumentError("sources.arrays needs a stream, as in sources.arrays(features=x, labels=y).")
-    return Arrays({name: _as_rows(name, value) for name, value in streams.items()})
+    return Arrays({name: _as_column(name, value) for name, value in streams.items()})
 
 
-def _as_rows(name: str, value: Any) -> Array:
+def sequences(items: Any, *, offsets: Any = None) -> Sequences:
+    """For `arrays`: a list of sequences, even if they are equally long, or packed samples and their `offsets`."""
+    if offsets is None:
+        return _packed("sequences", items)
+    samples, given = _as_column("sequences", items), np.asarray(offsets)
+    ends = given.ndim == 1 and given.dtype.kind in "iu" and len(given) > 1 and (given[0], given[-1])
+    if isinstance(samples, Sequences) or ends != (0, len(samples)) or (given[1:] < given[:-1]).any():
+        raise ArgumentError(f"offsets must be whole numbers that rise from 0 to the {len(samples)} samples.")
+    return Sequences(given.astype(np.int64), _plain("sequences", samples))
+
+
+def _is_sparse(value: Any) -> bool:
+    return "scipy.sparse" in sys.modules and bool(scipy_sparse().issparse(value))
+
+
+def _as_column(name: str, value: Any) -> Any:
+    if isinstance(value, Sequences):
+        return value.holding(_as_column(name, value.samples)) if _is_sparse(value.samples) else value
+    if _is_sparse(value):
+        if value.ndim != 2 or not is_real(value.dtype):
+            raise ArgumentError(f"{name} is sparse {value.dtype}{value.shape}; give a matrix of real numbers.")
+        try:
+            return Sparse.of(value)
+        except ValueError as error:
+            raise ArgumentError(f"{name} is a damaged sparse matrix: {error}.") from error
+    if isinstance(value, list | tuple) and value and (_is_sparse(value[0]) or _differ_in_length(value)):
+        return _packed(name, value)
     if np.ma.is_masked(value):
         raise ArgumentError(f"{name} has masked cells, whose mask would be lost. Pass {name}.filled(value).")
     try:
@@ -84,3 +119,30 @@ def _as_rows(name: str, value: Any) -> Array:
     if array.ndim == 0:
         raise ArgumentError(f"{name} is a single {type(value).__name__}; give an array with one sample a row.")
     return array
+
+
+def _differ_in_length(items: Sequence[Any]) -> bool:
+    try:
+        return not isinstance(items[0], str | bytes | Mapping) and len(set(map(len, items))) > 1
+    except TypeError:
+        return False
+
+
+def _packed(name: str, items: Any) -> Sequences:
+    try:
+        if _is_sparse(items[0]):
+            parts, samples = items, scipy_sparse().vstack(items, "csr")
+        else:
+            parts = [np.asarray(item) for item in items]
+            # An empty list has no shape or type of its own.
+            samples = np.concatenate([part for part in parts if len(part)] or parts)
+    except (ValueError, TypeError, LookupError, RuntimeError) as error:
+        raise ArgumentError(f"{name} must list sequences whose samples all have one shape: {error}") from error
+    lengths = np.array([part.shape[0] for part in parts], np.int64)
+    return Sequences(offsets_of(lengths), _plain(name, _as_column(name, samples)))
+
+
+def _plain(name: str, samples: Any) -> Any:
+    if not is_real(samples.dtype):
+        raise ArgumentError(f"{name} holds sequences of {samples.dtype}, but only real numbers can be packed.")
+    return samples if isinstance(samples, Sparse) else np.ascontiguousarray(samples, _native(samples.dtype))

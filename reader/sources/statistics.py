@@ -16,6 +16,7 @@ _CHUNK_VALUES = 1 << 16
 
 def mean_std(source: Any, stream: str = "features", *, per: str = "stream") -> tuple[Any, Any]:
     """The mean and population standard deviation, in float64 and bounded memory. NaN cells are left out.
+    Sequences count by their samples, and what a sparse row leaves out counts as zero.
 
     `per="stream"` gives two floats, `"feature"` two arrays of a sample's shape, and `"channel"` one value for
     each index of a sample's first axis.
@@ -31,6 +32,10 @@ def mean_std(source: Any, stream: str = "features", *, per: str = "stream") -> t
     for start in range(0, len(data), step):
         with sole_use(data):
             rows = data.read(np.arange(start, min(start + step, len(data))))[stream]
+        rows = getattr(rows, "samples", rows)
+        rows = rows.toarray() if hasattr(rows, "toarray") else rows
+        if not len(rows):
+            continue
         new_count, new_mean, new_squares = _moments(rows.astype(np.float64).reshape(len(rows), groups, -1))
         # Chan's update: no difference of large sums, so a large offset costs no precision.
         weight = new_count / np.maximum(count + new_count, 1)

@@ -29,6 +29,7 @@ class _View(Source):
         self.streams, self.classes, self.categories = base.streams, base.classes, dict(base.categories)
         self.stored, self.foreign, self.imaging = base.stored, base.foreign, base.imaging
         self.fetches, self.order_defaults = base.fetches, dict(base.order_defaults)
+        self.forms, self.counted = dict(base.forms), base.counted
 
     def __len__(self) -> int:
         return self._length
@@ -47,6 +48,7 @@ class _Concat(Source):
         self.streams, self.categories = parts[0].streams, dict(parts[0].categories)
         self.classes = shared_classes([part.classes for part in parts])
         self.imaging, self.fetches = parts[0].imaging, any(part.fetches for part in parts)
+        self.forms, self.counted = dict(parts[0].forms), parts[0].counted
         self.order_defaults = dict(max(parts, key=lambda part: (part.fetches, len(part))).order_defaults)
         self.stored = tuple(arrays for part in parts for arrays in part.stored)
         self.foreign = tuple(obj for part in parts for obj in part.foreign)
@@ -83,7 +85,8 @@ def shared_classes(parts: list[Sequence[str] | None]) -> Sequence[str] | None:
 def _form(source: Source) -> tuple[set[Stream], object]:
     """The size of image files is left to the transforms."""
     free = bool(source.imaging)
-    return {s._replace(shape=s.shape[:1]) if free and len(s.shape) == 3 else s for s in source.streams}, source.imaging
+    streams = {s._replace(shape=s.shape[:1]) if free and len(s.shape) == 3 else s for s in source.streams}
+    return streams, (source.imaging, dict(source.forms), source.counted)
 
 
 def concat(*sources: Any) -> Source:

@@ -24,6 +24,8 @@ class Case:
     device: str = "cpu"
     first_label: int = 0
     """Sample i has the label `first_label + i`."""
+    sequences: bool = False
+    """Whether there are `samples` sequences, so that the sizes count the samples in those."""
 
     def but(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

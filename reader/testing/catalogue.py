@@ -8,6 +8,7 @@ from reader.testing.grids import grid
 from reader.testing.invariant import Invariant, invariant
 from reader.testing.invariants import lifetime, randomness, ranks, resuming, samples, steps, uniformity
 from reader.testing.invariants.augmentation import augmentation
+from reader.testing.invariants.budget import budget
 from reader.testing.invariants.stream_safety import stream_safety
 from reader.testing.trial import Trial
 from reader.testing.verdicts import CannotTell
@@ -80,7 +81,8 @@ def _all() -> list[Invariant]:
         invariant(coverage),
         invariant(samples.alignment, needs=["labels"]),
         invariant(samples.values),
-        invariant(steps.batch_sizes, needs=["batch_size"]),
+        invariant(steps.batch_sizes, needs=["batch_size", "rows"]),
+        invariant(budget, needs=["sequences"]),
         invariant(steps.length, needs=["len"]),
         invariant(samples.order, needs=["shuffle"], when=lambda case: not case.shuffle),
         invariant(samples.window, needs=["window"], when=lambda case: case.window is not None),

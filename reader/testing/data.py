@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from reader.testing.cases import Case
 
-WIDTH = 5
+WIDTH, TIME = 5, 3
+_LENGTHS = (3, 1, 2, 1, 5, 1, 2, 9, 1, 4, 2)
 # Digits below 128 survive even bfloat16.
 _PLACES = np.array([1, 128, 128**2])
 
@@ -25,6 +26,10 @@ def true_features(samples: int) -> NDArray[np.float32]:
     features = np.hstack([ids // _PLACES % 128, fine * [1, -512]]).astype(np.float32)
     features.flags.writeable = False
     return features
+
+
+def sequence_length(sequence: int) -> int:
+    return _LENGTHS[sequence % len(_LENGTHS)]
 
 
 def feature_ids(rows: NDArray[Any]) -> NDArray[np.float64]:
@@ -78,6 +83,14 @@ class Data:
         self.labels = np.arange(case.samples, dtype=np.int64) + case.first_label
         uneven = case.num_workers > 1 and case.samples < 30
         self.dataset = Dataset(self.features, self.labels, failure, uneven=uneven)
+
+    @functools.cached_property
+    def sequences(self) -> list[NDArray[np.float32]]:
+        """Each sample is its sequence's row, with its time from 1 in column TIME."""
+        lengths = np.resize(_LENGTHS, self._case.samples)
+        samples, ends = self.features.repeat(lengths, 0), lengths.cumsum()
+        samples[:, TIME] = np.arange(len(samples)) - (ends - lengths).repeat(lengths) + 1
+        return np.split(samples, ends[:-1])
 
     @property
     def path(self) -> str:

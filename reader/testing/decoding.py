@@ -10,6 +10,7 @@ from reader.dtypes import float_dtype
 from reader.testing import arrays
 from reader.testing.cases import Case
 from reader.testing.data import WIDTH, feature_ids, true_features
+from reader.testing.sequences import Unpacked, bounds_of, unpack
 from reader.testing.trace import Ids, Pass
 
 _KEYS = ("features", "labels", "noise")
@@ -27,6 +28,7 @@ class Batch(NamedTuple):
     noise: NDArray[Any] | None
     wrong_dtype: str
     traits: set[str]
+    sequences: Unpacked | None = None
 
 
 def parts(minibatch: Any, *, labelled: bool) -> list[Any]:
@@ -46,14 +48,20 @@ def parts(minibatch: Any, *, labelled: bool) -> list[Any]:
 
 def copy_batch(minibatch: Any, case: Case, *, labelled: bool) -> Batch:
     found = parts(minibatch, labelled=labelled)
+    typed, unpacked = found[0], None
     try:
+        if case.sequences:
+            bounds = bounds_of(minibatch, found[2])
+            unpacked = unpack(found[0], bounds, case.samples)
+            typed = typed[0] if isinstance(typed, list | tuple) and typed else typed
+            found = [unpacked.rows, found[1], found[2] if bounds is None or isinstance(minibatch, Mapping) else None]
         features, labels, noise = (None if part is None else arrays.host_copy(part) for part in found)
     except (ValueError, TypeError) as error:
         raise WrongForm(f"a minibatch's parts are not arrays ({error})") from None
     if features is None or any(part is not None and part.dtype.kind in "OUS" for part in (features, labels)):
         raise WrongForm("a minibatch's features or labels are not numbers")
-    traits = {"gpu"} if arrays.is_on_gpu(found[0]) else set()
-    wrong = _wrong_dtype("features", found[0], case.dtype)
+    traits = {"gpu"} if arrays.is_on_gpu(typed) and not unpacked else set()
+    wrong = _wrong_dtype("features", typed, case.dtype)
     if labels is not None and _is_one_hot(labels, case):
         labels = labels.argmax(1)
         traits.add("one_hot")
@@ -61,7 +69,9 @@ def copy_batch(minibatch: Any, case: Case, *, labelled: bool) -> Batch:
         labels, wrong = labels.reshape(1), wrong or "the labels of a minibatch of one row have lost their axis"
     elif labels is not None:
         labels, wrong = labels.reshape(-1), wrong or _wrong_dtype("labels", found[1], "int64")
-    return Batch(features, labels, noise, wrong if features.size else "", traits)
+    if unpacked and labels is not None and len(labels) == len(unpacked.starts):
+        labels = labels[unpacked.starts]
+    return Batch(features, labels, noise, wrong if features.size else "", traits, unpacked)
 
 
 def _is_one_hot(labels: NDArray[Any], case: Case) -> bool:
@@ -93,6 +103,9 @@ def decode(batches: list[Batch], case: Case) -> Pass:
             seen.misaligned = seen.misaligned or f"minibatch {step} has {count} rows but {len(batch.labels)} labels"
         seen.altered = seen.altered or batch.wrong_dtype
         seen.sizes.append(count)
+        if batch.sequences:
+            seen.lengths.append(batch.sequences.lengths)
+            seen.broken = seen.broken or (batch.sequences.broken and f"minibatch {step}, {batch.sequences.broken}")
         if count:
             rows.append(features.reshape(count, WIDTH))
             labels.append(batch.labels if labelled and batch.labels is not None else np.full(count, np.nan))

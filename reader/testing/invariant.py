@@ -21,6 +21,8 @@ NEEDS = {
     "dtype": "a dtype parameter",
     "device": "a device parameter",
     "dataset": "a dataset parameter",
+    "sequences": "a sequences parameter",
+    "rows": "rows of one size; for sequences there is `budget`",
     "labels": "a labels parameter",
     "gpu": "minibatches on a GPU, as CuPy arrays or PyTorch tensors (with a device parameter, fix it to 'cuda')",
     "len": "a loader with a len",

@@ -10,7 +10,7 @@ from reader.arguments import suggest
 from reader.errors import FactoryError
 from reader.minibatch import Matrix
 from reader.testing.cases import Case
-from reader.testing.data import Data
+from reader.testing.data import Data, sequence_length
 from reader.testing.decoding import WrongForm
 
 RIGHT_FORM = """A factory is a function that returns one epoch's minibatches, each (features, labels).
@@ -22,8 +22,8 @@ Its parameters' names say what to hand it:
 
     check(make)"""
 
-_MOST_ONE_HOT_SAMPLES = 4099
-_DATA = ("features", "labels", "dataset", "path")
+_MOST_ONE_HOT_SAMPLES = _MOST_SEQUENCES = 4099
+_DATA = ("features", "labels", "dataset", "path", "sequences")
 _FIELDS = {
     **{name: name for name in ("batch_size", "shuffle", "window", "seed", "epoch", "epoch_size")},
     **{name: name for name in ("world_size", "num_workers", "dtype", "device")},
@@ -48,8 +48,10 @@ def parameters_of(make: Any) -> list[str]:
             raise wrong_factory(f"The factory's parameter {name!r} is unknown. {suggest(name, PARAMETERS)}")
         if name in PARAMETERS and parameter.kind is parameter.POSITIONAL_ONLY:
             raise wrong_factory(f"The factory's parameter {name!r} must take a keyword.")
-    if not {"features", "dataset", "path"} & set(named):
-        raise wrong_factory("The factory takes no data. It needs features and labels, or dataset, or path.")
+    if "sequences" in named and {"features", "dataset", "path"} & set(named):
+        raise wrong_factory("The factory takes sequences, which go only with labels.")
+    if not {"features", "dataset", "path", "sequences"} & set(named):
+        raise wrong_factory("The factory takes no data. It needs features and labels, dataset, path or sequences.")
     if ("rank" in named) != ("world_size" in named):
         raise wrong_factory("The factory must take both rank and world_size, or neither.")
     if {"batch_size", "minibatch_size"} <= set(named):
@@ -64,7 +66,8 @@ class Subject:
         self.make, self.folder = make, folder
         self.parameters = parameters_of(make)
         self.traits = {_FIELDS[name] for name in self.parameters if name in _FIELDS}
-        self.traits |= {"dataset"} & set(self.parameters)
+        self.traits |= {"dataset", "sequences"} & set(self.parameters)
+        self.traits |= set() if "sequences" in self.traits else {"rows"}
         self.labelled = bool({"labels", "dataset", "path"} & set(self.parameters))
         self.per_rank = "batch_size" in self.parameters
         given = {**(make.keywords if isinstance(make, functools.partial) else {}), **fixed}
@@ -87,6 +90,9 @@ class Subject:
             changes["first_label"] = 0
         if "one_hot" in self.traits:
             changes.update(first_label=0, samples=min(case.samples, _MOST_ONE_HOT_SAMPLES))
+        if "sequences" in self.traits:
+            # The other invariants count rows, so only `budget` tries epoch sizes.
+            changes.update(sequences=True, mode="partial", epoch_size=None, samples=min(case.samples, _MOST_SEQUENCES))
         case = case.but(**{**changes, **self.fixed})
         return case if case.shuffle else case.but(window=None)
 
@@ -144,7 +150,8 @@ class StartedLoop:
     def __init__(self, reader: Any, subject: Subject, case: Case, rank: int, epoch: int) -> None:
         self.reader = reader
         size = case.batch_size * (case.world_size if subject.per_rank else 1)
-        epoch_size = [case.epoch_size or case.samples] if accepts(reader.StartMinibatchLoop, 3) else []
+        sweep = sum(map(sequence_length, range(case.samples))) if case.sequences else case.samples
+        epoch_size = [case.epoch_size or sweep] if accepts(reader.StartMinibatchLoop, 3) else []
         if case.world_size > 1 and "rank" not in subject.parameters:
             reader.StartDistributedMinibatchLoop(size, epoch, rank, case.world_size, *epoch_size)
         else:

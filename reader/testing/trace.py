@@ -27,7 +27,10 @@ class Pass:
     """Whether it is on the "gpu", and whether its labels are "one_hot"."""
     misaligned: str = ""
     altered: str = ""
-    """Each describes the first such row, if there was one."""
+    broken: str = ""
+    """Each describes the first such row or sequence, if there was one."""
+    lengths: list[list[int]] = field(default_factory=list)
+    """Of each minibatch's sequences. `ids` and `sizes` then count sequences."""
 
     @cached_property
     def batches(self) -> list[list[int]]:

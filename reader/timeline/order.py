@@ -1,6 +1,8 @@
 """Which sample sits at each position of the timeline."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,12 +10,13 @@ from reader.arguments import flag, whole_number
 from reader.dtypes import Array, Ids
 from reader.errors import ArgumentError
 from reader.timeline import chunks, shuffles
-from reader.timeline.schedule import Shard
+from reader.timeline.schedule import Run, Shard, positions_of
 
 MAX_SAMPLES = 2**62 - 2
 MOST_LANES = 1 << 16
 # Part of the stored order. A minibatch drawn from this many chunks is as mixed as a random one of that size.
 _WINDOW_CHUNKS, _CHUNKS_A_LANE = 256, 4
+_SAMPLED_STEPS, _LANES_FOR_A_SPARE = 64, 6
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Order:
             lanes = whole_number("lanes", 1 if lanes is None else lanes, 1, MOST_LANES)
             # With fewer chunks than lanes, a lane would get the same rows in every sweep.
             chunk = min(whole_number("chunk", chunk, 1), max(1, samples // lanes))
-            window = chunk * (-(-window // chunk) if window else max(_WINDOW_CHUNKS, _CHUNKS_A_LANE * lanes))
+            window = window + -window % chunk if window else usual_window(chunk, lanes)
         elif lanes is not None:
             raise ArgumentError(f"lanes={lanes} deals out chunks, so it needs chunk=ROWS.")
         window = window if window and window < samples else None
@@ -95,12 +98,35 @@ class Order:
         start, size = chunks.window_at(position, self._chunking, np.uint64(self.seed))
         return range(start, start + size)
 
-    def own_places(self, window: range, shard: Shard) -> range:
-        """Those of the lanes that a rank's shares fall in, but for a few rows of uneven shares."""
+    def own_places(self, window: range, shard: Shard, run: Run) -> range:
+        """Those of the lanes that a rank's shares fall in, for minibatches like those of `run`."""
         lanes = self.lanes or 1
-        lengths = len(window) // lanes + ((chunks.lane_residues(lanes) - window.start) % lanes < len(window) % lanes)
+        residues = chunks.lane_residues(lanes)
         first, stop = lanes * shard.rank // shard.ranks, -(-lanes * (shard.rank + 1) // shard.ranks)
+        # Uneven shares stray into the next lanes. Fetching one whole beats a request a row, if it adds little.
+        sample = positions_of([run._replace(steps=min(lanes, _SAMPLED_STEPS))], shard, lanes)
+        taken = np.append(np.bincount(sample % lanes, minlength=lanes)[residues], 0)
+        for _ in range((stop - first) // _LANES_FOR_A_SPARE):
+            before, after = taken[first - 1], taken[stop]
+            first, stop = first - int(before > after), stop + int(0 < after >= before)
+        lengths = len(window) // lanes + ((residues - window.start) % lanes < len(window) % lanes)
         return window[int(lengths[:first].sum()) : int(lengths[:stop].sum())]
+
+
+def usual_window(chunk: int, lanes: int) -> int:
+    return chunk * max(_WINDOW_CHUNKS, _CHUNKS_A_LANE * lanes)
+
+
+def suited_limits(defaults: Mapping[str, int], window: Any, chunk: Any, lanes: Any) -> dict[str, Any]:
+    """The options given, and a source's `defaults` for the rest. Its window grows to suit other chunks or lanes."""
+    if not defaults or chunk is False:
+        return {"window": window, "chunk": None if chunk is False else chunk, "lanes": lanes}
+    own = defaults["chunk"], defaults["lanes"]
+    chunk, lanes = (
+        whole_number(n, d if v is None else v, 1) for n, v, d in zip(("chunk", "lanes"), (chunk, lanes), own)
+    )
+    least = 0 if (chunk, lanes) == own else usual_window(chunk, lanes)
+    return {"window": max(defaults["window"], least) if window is None else window, "chunk": chunk, "lanes": lanes}
 
 
 def _scratch() -> Array:

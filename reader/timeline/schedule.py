@@ -22,6 +22,8 @@ class Run(NamedTuple):
     start: int
     size: int
     steps: int
+    samples: int = 0
+    """In each, if its rows are sequences."""
 
     @property
     def stop(self) -> int:
@@ -40,7 +42,7 @@ class Shard(NamedTuple):
 class Schedule:
     def __init__(self, samples: int, epoch_size: int, minibatch_size: int, mode: str) -> None:
         self.samples = samples
-        self.minibatch_size = minibatch_size
+        self.minibatch_size = self.usual_rows = minibatch_size
         self.mode = mode
         self.epoch_size = epoch_size + (-epoch_size % minibatch_size if mode == "full" else 0)
         if mode == "drop" and minibatch_size > min(samples, epoch_size):
@@ -65,6 +67,9 @@ class Schedule:
 
     def offset(self, epoch: int, position: int) -> int:
         return position - epoch * self.epoch_size
+
+    def has_more(self, epoch: int, position: int) -> bool:
+        return any(self.runs(epoch, position))
 
     def check_epoch(self, epoch: int) -> None:
         if (epoch + 1) * self.epoch_size > LAST_POSITION:
@@ -95,7 +100,7 @@ class Schedule:
         """The same minibatches, `steps` at a time."""
         block: list[Run] = []
         room = steps
-        for start, size, left in self.runs(epoch, position):
+        for start, size, left, _ in self.runs(epoch, position):
             while left >= room:
                 yield [*block, Run(start, size, room)]
                 start, left = start + size * room, left - room
@@ -108,7 +113,7 @@ class Schedule:
 
     def sweep_ends(self, run: Run) -> Sequence[int]:
         """The steps of `run` after which nothing more of some sweep is served."""
-        start, size, steps = run
+        start, size, steps, _ = run
         stop = start + size * steps
         if self.mode == "full":
             ends = range(start - start % self.samples + self.samples, stop + 1, self.samples)
@@ -148,10 +153,10 @@ class Schedule:
 def positions_of(runs: Sequence[Run], shard: Shard, lanes: int = 1) -> Ids:
     """The positions that one rank reads, in order. With several lanes, a minibatch is laid out lane by lane."""
     first, stop = runs[0], runs[-1].stop
-    if shard.ranks == lanes == 1 and sum([size * steps for _, size, steps in runs]) == stop - first.start:
+    if shard.ranks == lanes == 1 and sum([size * steps for _, size, steps, _ in runs]) == stop - first.start:
         return np.arange(first.start, stop, dtype=np.int64)
     parts = []
-    for start, size, steps in runs:
+    for start, size, steps, _ in runs:
         share = shard.share(size)
         parts.append(np.empty(steps * len(share), np.int64))
         chunks.lay_out(start, size, steps, share.start, chunks.lane_residues(lanes), parts[-1])

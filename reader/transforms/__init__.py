@@ -18,6 +18,7 @@ from reader.transforms.normalize import Normalize
 from reader.transforms.one_hot import OneHot
 from reader.transforms.per_sample import PerSample
 from reader.transforms.plan import Plan, plan_streams, with_layout
+from reader.transforms.ragged import Dense, Pad
 from reader.transforms.reshape import Reshape
 from reader.transforms.standardize import Standardize
 
@@ -25,11 +26,13 @@ __all__ = [
     "CenterCrop",
     "Conversion",
     "DarknetCrop",
+    "Dense",
     "Flip",
     "Jitter",
     "Normalize",
     "OneHot",
     "OneHotBoxes",
+    "Pad",
     "PaddedCrop",
     "PerSample",
     "Plan",

@@ -11,6 +11,7 @@ import numpy as np
 from reader.dtypes import FLOAT32, FLOAT64, Array, DType, Ids, is_real
 from reader.errors import ArgumentError
 from reader.sources.base import Stream
+from reader.sources.ragged import Form
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,18 @@ class RowStep:
     thread_safe: bool = False
 
 
-Step: TypeAlias = Conversion | RowStep
+@dataclass(frozen=True)
+class Unpacking:
+    """The first step of a sparse stream or of sequences. Later steps see each sample as a row."""
+
+    output: Stream
+    form: Form
+    """As it is served."""
+    padding: tuple[float, int] | None = None
+    """The value, and what time is rounded up to a multiple of."""
+
+
+Step: TypeAlias = Conversion | RowStep | Unpacking
 
 
 class Context(NamedTuple):

@@ -8,13 +8,14 @@ from typing import Any, TypeAlias
 from reader.arguments import one_of
 from reader.dtypes import FLOAT32, FLOAT64, Array, DType, float_dtype, is_floating
 from reader.errors import ArgumentError
-from reader.sources.base import Source, Stream
+from reader.sources.base import Source
 from reader.transforms.base import Context, Conversion, RowStep, Step, Transform, as_list, require_real
 from reader.transforms.layout import to_layout
 from reader.transforms.per_sample import PerSample
+from reader.transforms.ragged import check_served, unpacking
 
 Plan: TypeAlias = list[Step]
-"""It always starts with a conversion, which gathers the rows."""
+"""It starts with a conversion or an unpacking, which gathers the rows."""
 FirstRow: TypeAlias = Callable[[Source, Plan], Array]
 
 
@@ -32,8 +33,11 @@ def plan_streams(source: Source, transforms: Any, dtype: Any, seed: int, first_r
         chosen = by_stream.get(stream.name)
         wanted = shared if chosen is None else float_dtype(f"dtype[{stream.name!r}]", chosen)
         always = chosen is not None or stream.name == "features"
-        steps = _bind(stream, chains.get(stream.name, []), wanted, seed, partial(first_row, source))
+        chain, form = chains.get(stream.name, []), source.forms.get(stream.name)
+        first, chain = unpacking(stream, form, chain) if form else (Conversion(stream, stream), chain)
+        steps = _bind([first], chain, wanted, seed, partial(first_row, source))
         plans[stream.name] = _with_dtype(steps, wanted, cast_integers=always)
+        check_served(plans[stream.name])
     return plans
 
 
@@ -49,9 +53,8 @@ def _chain(name: str, chain: Any) -> list[Transform]:
 
 
 def _bind(
-    stream: Stream, chain: list[Transform], wanted: DType | None, seed: int, first_row: Callable[[Plan], Array]
+    steps: Plan, chain: list[Transform], wanted: DType | None, seed: int, first_row: Callable[[Plan], Array]
 ) -> Plan:
-    steps: Plan = [Conversion(stream, stream)]
     for index, transform in enumerate(chain, 1):
         # Only the last step rounds to 16 bits.
         dtype = wanted if wanted is not None and (index == len(chain) or wanted == FLOAT64) else FLOAT32

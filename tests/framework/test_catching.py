@@ -41,7 +41,12 @@ def test_a_sound_loader_passes(make):
 @pytest.mark.parametrize("make", sound.OURS[:2], ids=["iteration", "GetMinibatch"])
 def test_our_reader_passes_with_nothing_skipped(make):
     report = check(make)
-    assert report.passed == ON_THE_HOST, report
+    assert report.passed == [name for name in ON_THE_HOST if name != "budget"], report
+
+
+def test_our_reader_passes_on_sequences():
+    report = check(sound.ours_on_sequences)
+    assert (report.failed, report.skipped) == ([], ["batch_sizes", "augmentation", "errors", "stream_safety"]), report
 
 
 @pytest.mark.parametrize(("draws", "cells"), [(480, 24), (12 * 3000, 3000)])

@@ -13,6 +13,7 @@ import weakref
 from collections import defaultdict, deque
 
 import numpy as np
+import scipy.sparse
 
 from tests.gpu import on_host
 
@@ -237,6 +238,15 @@ class ndarray:
         return self._view.copy()
 
 
+class csr_matrix:
+    def __init__(self, arg1, shape=None):
+        assert all(isinstance(part, ndarray) for part in arg1)
+        self._parts, self.shape = arg1, shape
+
+    def get(self, stream=None):
+        return scipy.sparse.csr_array(tuple(part.get() for part in self._parts), self.shape)
+
+
 def make_modules(gpu):
     def empty(shape, dtype=float):
         return gpu.allocate(shape, dtype)
@@ -303,4 +313,6 @@ def make_modules(gpu):
     cupy.ndarray, cupy.empty, cupy.asarray, cupy.RawKernel = ndarray, empty, asarray, RawKernel
     cupy.get_default_memory_pool = lambda: namespace(free_bytes=lambda: 0)
     cupyx.empty_pinned = empty_pinned
-    return cupy, cupyx
+    sparse = types.ModuleType("cupyx.scipy.sparse")
+    sparse.csr_matrix = csr_matrix
+    return cupy, cupyx, sparse

@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.sparse
 from typer.testing import CliRunner
 
 from fixtures import sound
@@ -173,3 +174,16 @@ def test_other_image_transforms_are_streamed(cupy):
     assert DataReader(device="cuda", transforms={"features": Flip()}, **options).gpu_mode == "resident"
     assert DataReader(device="cuda", transforms={"features": Resize(3)}, **options).gpu_mode == "streamed"
     compare("streamed", transforms={"features": Resize(3)}, **options)
+
+
+@pytest.mark.parametrize("beside", [{}, {"labels": range(3)}], ids=["alone", "beside dense rows"])
+def test_sparse_rows_and_sequences_are_moved(cupy, beside):
+    source = sources.arrays(words=[[1, 2], [3], [4, 5, 6]], bags=scipy.sparse.csr_array(np.eye(3)), **beside)
+    reader = DataReader(source, 3, device="cuda")
+    assert reader.device == "cuda:0"
+    for on_gpu, on_host in list(zip(reader, DataReader(source, 3), strict=True)):
+        assert type(on_gpu["bags"]) is sys.modules["cupyx.scipy.sparse"].csr_matrix
+        assert np.array_equal(on_gpu.pop("bags").get().toarray(), on_host.pop("bags").toarray())
+        assert_same(on_gpu, on_host)
+    kept = DataReader(source, 3, device="cuda", host_streams=["words"]).GetMinibatch()
+    assert type(kept["words"]) is type(kept["words_offsets"]) is np.ndarray

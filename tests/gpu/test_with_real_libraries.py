@@ -64,14 +64,15 @@ def parameters(function):
 @pytest.mark.peers
 def test_the_double_has_cupys_signatures():
     import cupy
-    import cupyx
+    import cupyx.scipy.sparse
 
-    fake, fakex = stand_in.Gpu().modules()
+    fake, fakex, sparse = stand_in.Gpu().modules()
     names = ["empty", "asarray", "RawKernel", "get_default_memory_pool"]
     names += [f"cuda.{name}" for name in ("Device", "Stream", "Stream.from_external", "Event", "get_current_stream")]
     names += [f"cuda.runtime.{name}" for name, value in vars(fake.cuda.runtime).items() if inspect.isfunction(value)]
     pairs = [(attrgetter(name)(fake), attrgetter(name)(cupy)) for name in names]
     pairs += [(fakex.empty_pinned, cupyx.empty_pinned), (fake.RawKernel("", "delay"), cupy.RawKernel.__call__)]
+    pairs.append((sparse.csr_matrix, cupyx.scipy.sparse.csr_matrix))
     methods = {
         "cuda.Stream": "wait_event synchronize",
         "cuda.Event": "record synchronize",

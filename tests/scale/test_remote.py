@@ -2,11 +2,14 @@
 
 import json
 import multiprocessing
+import os
 import pickle
 import secrets
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 import traceback
 from types import SimpleNamespace
 
@@ -150,6 +153,26 @@ def test_a_missing_manifest_and_a_dead_server(site):
 def test_wrong_credentials_are_not_quoted(s3_port):
     options = {**servers.s3_options(s3_port), "secret_access_key": servers.SECRET + "x"}
     assert "denied" in failure_of(lambda: sources.shards("s3://data/any", **options))
+
+
+def test_no_option_and_no_other_source_gives_a_credential_away():
+    options = {"config": servers.s3_options(1), "endpoint": f"http://me:{servers.SECRET}@127.0.0.1:1"}
+    assert_no_secret(str(pickle.dumps(remote.Remote("s3://data", options, 0))))
+    with pytest.raises(ArgumentError, match="is a URL") as caught:
+        sources.table(f"http://127.0.0.1:1/x.csv?sig={servers.SECRET}", label=0)
+    assert_no_secret(str(caught.value))
+
+
+def test_closing_does_not_wait_for_a_server_that_hangs(site):
+    reader, asked, released = DataReader(site.open(), 50), threading.Event(), threading.Event()
+    reader.GetMinibatch()
+    site.relay.origin = lambda *request: asked.set() or released.wait(60)
+    reader.set_epoch(1)
+    threading.Thread(target=lambda: asked.wait(60) and os.kill(os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt), reader:
+        reader.GetMinibatch()
+    assert {thread.name for thread in reader_threads()} >= {"reader-fetch"}
+    released.set()
 
 
 @pytest.mark.parametrize("url", ["ftp://me:{}@127.0.0.1:1/set", "http://me:{}/x@127.0.0.1:1/set", "http://[{}"])

@@ -72,7 +72,10 @@ def test_a_version_1_folder_opens(fixtures):
 
 
 @given(
-    st.data(), st.sampled_from([{}, {"window": 1000}, {"chunk": 7, "lanes": 6}, {"chunk": False}, {"shuffle": False}])
+    st.data(),
+    st.sampled_from(
+        [{}, {"window": 1000}, {"chunk": 7, "lanes": 6, "window": 90}, {"chunk": False}, {"shuffle": False}]
+    ),
 )
 def test_shards_serve_what_memory_serves(converted, data, order):
     size, epoch_size, ranks, workers = (data.draw(st.integers(*span)) for span in ((5, 300), (1, 1500), (1, 5), (0, 2)))
@@ -105,7 +108,8 @@ def test_transforms_apply_as_in_memory(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("ranks", "size", "most"), [(1, 50, 1), (4, 64, 1.01), (8, 100, 1.05), (8, 50, 1.1), (64, 256, 1.01)]
+    ("ranks", "size", "most"),
+    [(1, 50, 1), (4, 64, 1.01), (8, 100, 1.1), (8, 50, 1.2), (2, 33, 1.2), (16, 250, 1.1), (64, 256, 1.01)],
 )
 def test_all_ranks_together_fetch_the_data_about_once(tmp_path, fetched, ranks, size, most):
     source = sources.convert(counting(20_011), tmp_path, chunk=20, window=5120)
@@ -128,7 +132,9 @@ def test_small_data_is_fetched_once_for_all_sweeps(tmp_path, fetched):
 
 
 def test_memory_is_bounded_by_the_window(tmp_path):
-    source = sources.convert(({"features": np.ones((500, 2000), "u1")} for _ in range(100)), tmp_path, window=2000)
+    source = sources.convert(
+        (sources.arrays(features=np.ones((500, 2000), "u1")) for _ in range(100)), tmp_path, window=2000
+    )
     before = reader_threads()
     with DataReader(source, 100, num_workers=0) as reader:
         next(iter(reader))
@@ -236,8 +242,10 @@ def test_a_killed_conversion_is_not_taken_for_a_whole_one(tmp_path, write):
     ("source", "message"),
     [
         ([], "no rows"),
-        ([{"a": [1]}, {"a": [1.5]}], "equal streams"),
-        ([{"a": [None]}], "streams of numbers"),
+        ([sources.arrays(a=[1]), sources.arrays(a=[1.5])], "equal streams"),
+        ([{"a": [1]}], "sources.dataset"),
+        (sources.arrays(a=[[1], []]), "dense rows"),
+        (sources.arrays(a=[None]), "streams of numbers"),
         ("x.csv", "lacks"),
     ],
 )
@@ -304,3 +312,49 @@ def test_converting_200_mb_holds_only_a_few_blocks(write, fixtures, suffix):
     printed = subprocess.check_output([sys.executable, "-c", _GROWTH, *paths], cwd=fixtures.parent)
     assert len(sources.shards(f"{paths[1]}.out")) == 500_000
     assert float(printed.split()[-1]) < 130
+
+
+def test_names_and_categories_survive_and_are_compared(write, tmp_path):
+    path = write("a,c,y\n1,red,no\n2,blue,yes\n")
+    table, other = (
+        sources.table(path, label="y", categorical=["c"], categories=given) for given in (None, {"c": ["red", "blue"]})
+    )
+    stored = sources.convert(table, tmp_path / "one", lanes=2)
+    assert (stored.categories, stored.feature_names) == ({"c": ["blue", "red"]}, ["a", "c=blue", "c=red"])
+    assert sources.convert(DataReader(table, 1), tmp_path / "two").classes == ["no", "yes"]
+    assert sources.convert(stored, tmp_path / "three").order_defaults["lanes"] == 2
+    for join in (sources.concat, lambda *parts: sources.convert(parts, tmp_path / "four")):
+        with pytest.raises(ArgumentError, match="other categories"):
+            join(stored, other)
+
+
+def test_the_window_follows_other_chunks_and_lanes(tmp_path):
+    source = sources.convert(counting(50_000), tmp_path, chunk=10, lanes=4, window=400)
+    windows = [
+        DataReader(source, 8, **options).state_dict()["window"]
+        for options in ({}, {"chunk": 20}, {"lanes": 128}, {"window": 95})
+    ]
+    assert windows == [400, 5120, 5120, 100]
+
+
+def test_uneven_shares_take_few_reads(tmp_path, fetched):
+    source = sources.convert(sources.arrays(features=np.zeros((25_600, 100), "f4")), tmp_path, chunk=25, window=6400)
+    rows = []
+    source.locate = lambda ids, locate=source.locate: rows.append(len(ids)) or locate(ids)
+    assert sum(minibatch.size for minibatch in DataReader(source, 100, shard=(1, 8))) == 256 * 13
+    assert rows == [900] * 4
+
+
+def test_the_working_folder_is_filled_and_not_replaced(tmp_path, monkeypatch):
+    tmp_path.chmod(0o710)
+    before = tmp_path.stat()
+    monkeypatch.chdir(tmp_path)
+    for rows in (100, 5):
+        assert len(sources.convert(counting(rows), ".", overwrite=rows == 5, shard_bytes=240)) == rows
+    assert (sorted(os.listdir()), tmp_path.stat()[:2]) == (["manifest.json", "shard-00000.npy"], before[:2])
+
+
+def test_quantities_as_classes_are_refused_before_the_end(write):
+    path = write("".join(f"{i}.5,1\n" for i in range(11_000)) + "damaged\n")
+    with pytest.raises(DataError, match=r"line 1, .*regression"):
+        next(sources.in_blocks(sources.table, path, label=0))

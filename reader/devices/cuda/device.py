@@ -15,10 +15,10 @@ from reader.devices.cuda import resident, streamed
 from reader.devices.cuda.discovery import load_cupy
 from reader.devices.host import Host
 from reader.devices.outputs import framework
-from reader.dtypes import Ids, is_real
+from reader.dtypes import Ids
 from reader.errors import ArgumentError, DeviceError
 from reader.sources.base import Source
-from reader.transforms import Conversion, Plan, RowStep
+from reader.transforms import Conversion, Plan
 
 MODES = ("resident", "streamed")
 # The model needs the rest, and may not have been built yet.
@@ -38,7 +38,7 @@ class Cuda:
         source: Source,
         plans: Mapping[str, Plan],
         mode: str,
-        on_host: Collection[str],
+        names: Collection[str],
         output: str | None,
         num_workers: int | None,
     ) -> None:
@@ -47,10 +47,8 @@ class Cuda:
         self._names = list(plans)
         self._torch = torch = framework("torch") if output == "torch" else None
         self._take = torch.from_dlpack if torch else framework("jax").dlpack.from_dlpack if output else None
-        self.consumer = partial(_torch_stream, torch, index) if torch else partial(_cupy_stream, cupy, index)
-        moved = {name: _split(plan) for name, plan in plans.items() if name not in on_host and _is_numeric(plan)}
-        if not moved:
-            raise ArgumentError(f"device={self.name!r}, but every stream is to stay on the host or holds no numbers.")
+        self.consumer = stream_watcher(index, output)
+        self.moved, moved = names, {name: _split(plans[name]) for name in names}
         self._staging = {name: staging for name, (staging, _) in moved.items()}
         self._conversions = [conversion for _, conversion in moved.values()]
         with self._on_gpu():
@@ -73,7 +71,7 @@ class Cuda:
 
     def _choose(self, mode: str) -> str:
         staged = [step for plan in self._staging.values() for step in plan]
-        varies = self._source.decodes or any(isinstance(step, RowStep) or step.shifts for step in staged)
+        varies = self._source.decodes or any(not isinstance(step, Conversion) or step.shifts for step in staged)
         if mode == "resident" and varies:
             raise ArgumentError(
                 "gpu_mode='resident' cannot go with image files, a per-sample function, or an image transform other "
@@ -148,16 +146,19 @@ def _pinned(cupy: Any, index: int, size: int, dtype: Any) -> Any:
         return importlib.import_module("cupyx").empty_pinned(size, dtype)
 
 
+def stream_watcher(index: int, output: str | None) -> Callable[[], int]:
+    """Tells which CUDA stream the consumer works on now."""
+    if output == "torch":
+        return partial(_torch_stream, framework("torch"), index)
+    return partial(_cupy_stream, load_cupy(), index)
+
+
 def _cupy_stream(cupy: Any, index: int) -> int:
     return int(cupy.cuda.get_current_stream(index).ptr)
 
 
 def _torch_stream(torch: Any, index: int) -> int:
     return int(torch.cuda.current_stream(index).cuda_stream)
-
-
-def _is_numeric(plan: Plan) -> bool:
-    return is_real(plan[-1].output.dtype) and math.prod(plan[-1].output.shape) > 0
 
 
 def _split(plan: Plan) -> tuple[Plan, Conversion]:

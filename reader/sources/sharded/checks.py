@@ -1,4 +1,4 @@
-"""Each row ends in a 32-bit check of its bytes, its number and its data set. A stored format: see docs/stored-formats.md.
+"""Each row ends in a check of its bytes, its number and its data set. A stored format: see docs/stored-formats.md.
 
 One for each row, because a rank reads parts of chunks and single rows, and must be able to check just those.
 """

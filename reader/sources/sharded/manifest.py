@@ -37,6 +37,8 @@ class Manifest:
     order: Mapping[str, int]
     classes: Sequence[str] | int | None
     """A count, if labels are their own names."""
+    categories: Sequence[tuple[int | str, Sequence[str]]]
+    feature_names: Sequence[str]
     sha256: Mapping[str, str]
 
     @classmethod

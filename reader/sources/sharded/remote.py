@@ -3,7 +3,6 @@
 import base64
 import os
 import random
-import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -17,9 +16,17 @@ from reader.extras import from_extra
 from reader.sources.sharded import client
 from reader.sources.sharded.credentials import Credentials
 from reader.sources.sharded.manifest import NAME
-from reader.sources.sharded.storage import Missing, Runs, check_size, unwanted
+from reader.sources.sharded.storage import Missing, Runs, check_size
+from reader.workers import unwanted
 
-SECRET_OPTION = re.compile("key|secret|token|password|credential|client_options", re.IGNORECASE)
+_PUBLIC_OPTIONS = (
+    "endpoint",
+    "endpoint_url",
+    "region",
+    "skip_signature",
+    "virtual_hosted_style_request",
+    "request_payer",
+)
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 10.0
 # Ranks must not all come back at the same moment. The global generator belongs to the user.
 _JITTER = random.SystemRandom()
@@ -29,6 +36,12 @@ def public_url(url: str) -> str:
     """With no user, password or query."""
     parts = urlsplit(_checked(url))
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.removesuffix(NAME).rstrip('/')}"
+
+
+def is_public(option: str, value: object) -> bool:
+    """Any other may hold a credential."""
+    known = option.lower().removeprefix("aws_") in _PUBLIC_OPTIONS
+    return known and isinstance(value, str | bool) and not set(str(value)) & set("@?")
 
 
 def _checked(url: str) -> str:
@@ -44,7 +57,10 @@ class Remote:
     def __init__(self, url: str, options: Mapping[str, Any], retries: int) -> None:
         from_extra("obstore", "remote")
         parts, self._url, self._retries = urlsplit(_checked(url)), public_url(url), retries
-        secret = {name: value for name, value in options.items() if SECRET_OPTION.search(name)}
+        if "retry_config" in options:
+            raise ArgumentError("retry_config is not used, since whole reads are retried here. Pass retries=.")
+        options = {**options.get("config", {}), **{name: v for name, v in options.items() if name != "config"}}
+        secret = {name: value for name, value in options.items() if not is_public(name, value)}
         if parts.username is not None:
             pair = unquote(parts.username), unquote(parts.password or "")
             if parts.scheme.startswith("http"):

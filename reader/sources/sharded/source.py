@@ -1,11 +1,9 @@
 """`sources.shards`: rows by id from a converted folder, each checked as it is read."""
 
 import mmap
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from threading import Event
 from typing import Any
 
 import numpy as np
@@ -14,13 +12,14 @@ from reader.arguments import whole_number
 from reader.buffers import BufferPool
 from reader.dtypes import Array, Ids
 from reader.errors import ArgumentError, DataError
-from reader.jit import kernel
+from reader.segments import count_from
 from reader.sources.base import Piece, Source, Stream
 from reader.sources.files import FilePath, as_path, as_url
 from reader.sources.sharded import checks, manifest
 from reader.sources.sharded.manifest import Manifest, shard_name
 from reader.sources.sharded.remote import Remote
-from reader.sources.sharded.storage import Disk, Missing, Storage, unwanted
+from reader.sources.sharded.storage import Disk, Missing, Storage
+from reader.workers import share_out
 
 # Longer runs are cut, so that threads share them and each part is checked while it is in the cache.
 _LONGEST_READ = 1 << 20
@@ -55,6 +54,7 @@ class Shards(Source):
         fields = [(stream["name"], facts.record[stream["name"]]) for stream in facts.streams]
         self.streams = tuple(Stream(name, field.shape, field.base) for name, field in fields)
         self.classes, self.order_defaults = facts.class_names, dict(facts.order)
+        self.categories, self.feature_names = dict(facts.categories), facts.feature_names
         self._factors, self._pool = checks.factors_for(facts.record_bytes), BufferPool(slack=10)
         self._counting = np.arange(max(1, _LONGEST_READ // facts.record_bytes), dtype=np.int64)
 
@@ -74,7 +74,7 @@ class Shards(Source):
             rows, reads = self._by_shard(storage, ids, words)
         else:
             rows, reads = self._by_run(ids, starts, words)
-        _in_parallel(reads, min(storage.threads, len(reads)))
+        share_out(reads, storage.threads)
         records = words.view(facts.record)[:, 0]
         return [Piece({stream.name: records[stream.name] for stream in self.streams}, rows)]
 
@@ -99,7 +99,7 @@ class Shards(Source):
                 count = min(stop - at, len(self._counting), facts.shard_rows - row)
                 calls[-1][1].append((first, words[at : at + count]))
                 first, at, room = first + count, at + count, room - count * facts.record_bytes
-        return _count_from(moved, lengths), [partial(self._read_runs, *call) for call in calls]
+        return count_from(moved, lengths), [partial(self._read_runs, *call) for call in calls]
 
     def _by_shard(self, disk: Disk, ids: Ids, words: Array) -> tuple[Ids, list[Callable[[], None]]]:
         order, rows = np.argsort(ids), np.empty_like(ids)
@@ -132,45 +132,3 @@ class Shards(Source):
                 f"{self._storage.place(shard_name(index))} is corrupt, or is of another conversion: "
                 f"sample {first + samples[row]} fails its checksum. Copy or convert it again."
             )
-
-
-def _count_from(firsts: Ids, lengths: Ids) -> Ids:
-    out = np.empty(lengths.sum(), np.int64)
-    _fill_counts(firsts, lengths, out)
-    return out
-
-
-@kernel
-def _fill_counts(firsts: Ids, lengths: Ids, out: Ids) -> None:
-    at = 0
-    for run in range(len(firsts)):
-        part = out[at : at + lengths[run]]
-        for i in range(len(part)):
-            part[i] = firsts[run] + i
-        at += len(part)
-
-
-def _in_parallel(reads: Sequence[Callable[[], None]], threads: int) -> None:
-    """No thread outlives the call, and the first error ends the others' work."""
-    called_off, failed, coming = unwanted.get() or Event(), Event(), iter(reads)
-
-    def drain() -> None:
-        token = unwanted.set(called_off)
-        try:
-            for read in coming:
-                if failed.is_set():
-                    return
-                if called_off.is_set():
-                    raise DataError("The read was called off.")
-                read()
-        except BaseException:
-            failed.set()
-            raise
-        finally:
-            unwanted.reset(token)
-
-    with ThreadPoolExecutor(threads, "reader-fetch") as pool:
-        others = [pool.submit(drain) for _ in range(threads - 1)]
-        drain()
-    for other in others:
-        other.result()

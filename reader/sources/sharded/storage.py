@@ -1,10 +1,8 @@
 """Where a converted folder's files are: the seam, and the local disk."""
 
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
@@ -13,9 +11,6 @@ from reader.machine import cores
 
 Runs: TypeAlias = Sequence[tuple[int, memoryview]]
 """Where each starts in the file, and the bytes to fill."""
-
-unwanted: ContextVar[threading.Event | None] = ContextVar("unwanted", default=None)
-"""Whoever reads ahead sets this event to end a long read early."""
 
 
 class Missing(DataError):

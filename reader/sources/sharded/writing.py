@@ -16,6 +16,7 @@ from numpy.lib import format as npy_format
 from reader.arguments import flag, whole_number
 from reader.dtypes import Array, DType, is_real
 from reader.errors import ArgumentError, DataError
+from reader.minibatch import Minibatch
 from reader.sources.base import Source
 from reader.sources.classes import NumberedClasses
 from reader.sources.files import BLOCK_BYTES, FilePath, as_path, as_url
@@ -27,13 +28,15 @@ from reader.sources.sharded.manifest import Manifest, shard_name
 from reader.sources.sharded.source import shards
 from reader.sources.views import shared_classes
 from reader.timeline import Order
+from reader.timeline.order import usual_window
 
 SHARD_BYTES = 256 << 20
 _PAGE = 4096
-_LANES, _WINDOW_CHUNKS, _CHUNKS_A_LANE = 64, 256, 4
+_LANES = 64
 # What a reader spends on each row of a window, beside the row.
 _INDEX_BYTES = 16
 _OWN_FILE = re.compile(rf"{re.escape(manifest.NAME)}|shard-\d{{5,}}\.npy")
+_DRAFT = re.compile(r".*\.partial-[0-9a-f]{8}", re.DOTALL)
 
 
 def convert(
@@ -49,7 +52,7 @@ def convert(
 ) -> Source:
     """Write a source to `folder`, a few megabytes at a time, and open the result.
 
-    `source` may also be an iterable of sources or of dicts of arrays, which are joined. `chunk`, `lanes` and
+    `source` may also be an iterable of sources, which are joined, or a `DataReader`. `chunk`, `lanes` and
     `window` become the defaults of its readers. `progress` is called with the rows written so far.
     """
     if as_url(folder):
@@ -59,12 +62,18 @@ def convert(
     order = {name: whole_number(name, value, 1) for name, value in given.items() if value is not None}
     Order.checked(1, 0, chunk=1, lanes=lanes)
     parts, shard_bytes = _parts(source), whole_number("shard_bytes", shard_bytes, 1)
-    draft = target.with_name(f"{target.name}.partial-{secrets.token_hex(4)}")
+    refuse_to_replace(target, overwrite)
+    # Some folders cannot be swapped for another, and an empty one may have been given its owner and mode.
+    stays = target.exists() and (
+        not (target / manifest.NAME).exists() or os.path.ismount(target) or target == Path.cwd()
+    )
+    draft = (target if stays else target.parent) / f"{target.name}.partial-{secrets.token_hex(4)}"
     try:
-        refuse_to_replace(target, overwrite)
         draft.mkdir(parents=True)
         _Writer(draft, shard_bytes, progress).write(parts, order)
-        _publish(draft, target, overwrite)
+        _sync(draft)
+        refuse_to_replace(target, overwrite)
+        (_move_into if stays else _swap)(draft, target)
     except OSError as error:
         if error.filename is not None and not Path(os.fsdecode(error.filename)).is_relative_to(target.parent):
             raise  # The source's own.
@@ -75,14 +84,22 @@ def convert(
 
 
 def _parts(source: Any) -> Iterator[Source]:
-    if isinstance(source, Iterable) and not (hasattr(source, "read") or isinstance(source, str | bytes | Mapping)):
-        return (arrays(**part) if isinstance(part, Mapping) else as_source(part) for part in source)
-    return iter([as_source(source)])
+    if not isinstance(source, Iterable) or hasattr(source, "read") or isinstance(source, str | bytes | Mapping):
+        return iter([as_source(source)])
+    classes = getattr(getattr(source, "source", None), "classes", None)
+    # A plain dict could as well be one sample as many, so it is refused.
+    return (_served(part, classes) if isinstance(part, Minibatch) else as_source(part) for part in source)
+
+
+def _served(minibatch: Minibatch, classes: Any) -> Source:
+    source = arrays(**minibatch)
+    source.classes = classes
+    return source
 
 
 def refuse_to_replace(target: Path, overwrite: bool) -> None:
     try:
-        names = os.listdir(target)
+        names = [name for name in os.listdir(target) if not _DRAFT.fullmatch(name)]
     except FileNotFoundError:
         return
     except OSError as error:
@@ -93,12 +110,22 @@ def refuse_to_replace(target: Path, overwrite: bool) -> None:
         raise ArgumentError(f"{target} exists. Give another folder, or pass overwrite=True (--overwrite).")
 
 
-def _publish(draft: Path, target: Path, overwrite: bool) -> None:
-    _sync(draft)
-    refuse_to_replace(target, overwrite)
+def _move_into(draft: Path, target: Path) -> None:
+    """The folder does not open until the manifest is there, so that goes first and comes last."""
+    for old in [target / manifest.NAME, *target.glob("shard-*.npy")]:
+        old.unlink(missing_ok=True)
+    for shard in list(draft.glob("*.npy")):
+        shard.rename(target / shard.name)
+    _sync(target)
+    (draft / manifest.NAME).rename(target / manifest.NAME)
+    _sync(target)
+
+
+def _swap(draft: Path, target: Path) -> None:
     old = draft.with_name(f"{draft.name}-old")
     try:
-        if overwrite and target.exists():
+        if target.exists():
+            shutil.copymode(target, draft)
             target.rename(old)
         draft.rename(target)
     finally:
@@ -134,16 +161,18 @@ class _Writer:
         classes = self._classes
         counted = len(classes) if isinstance(classes, NumberedClasses) else classes and list(classes)
         sizes = self._header_bytes, self._record.itemsize, self._shard_rows
-        order = _default_order(self._rows, self._record.itemsize, order)
+        order = _default_order(self._rows, self._record.itemsize, {"lanes": self._lanes, **order})
         file = self._folder / manifest.NAME
-        file.write_bytes(Manifest(self._salt, *sizes, self._described, self._rows, order, counted, digests).dump())
+        names = counted, [(key, list(names)) for key, names in self._categories.items()], self._feature_names
+        file.write_bytes(Manifest(self._salt, *sizes, self._described, self._rows, order, *names, digests).dump())
         _sync(file)
 
     def _begin(self, first: Source) -> None:
         for stream in first.streams:
             if not (is_real(stream.dtype) or stream.dtype.kind in "cSUMm") or stream.name == manifest.CHECK_FIELD:
                 raise ArgumentError(f"convert takes streams of numbers or of text of one width, not {stream}.")
-        self._streams, self._classes = first.streams, first.classes
+        self._streams, self._classes, self._categories = first.streams, first.classes, dict(first.categories)
+        self._feature_names, self._lanes = list(first.feature_names), first.order_defaults.get("lanes", _LANES)
         self._described, record_bytes = manifest.lay_out(first.streams)
         self._record = manifest.record_of(self._described, record_bytes)
         self._shard_rows = max(1, self._shard_bytes // record_bytes)
@@ -153,9 +182,13 @@ class _Writer:
 
     def _blocks(self, part: Source) -> Iterator[tuple[int, Array]]:
         """Sealed records, with the shard that they go to."""
+        for name, form in part.forms.items():
+            raise ArgumentError(f"convert takes dense rows of one shape, but {name!r} is held as {form}.")
         if set(part.streams) != set(self._streams):
             listed = ", ".join(map(str, self._streams))
             raise ArgumentError(f"convert needs equal streams, but from row {self._rows} on has {part}, not {listed}.")
+        if list(part.categories.values()) != list(self._categories.values()):
+            raise ArgumentError(f"The rows from {self._rows} on have other categories. Open them with categories=.")
         self._classes, done = shared_classes([self._classes, part.classes]), 0
         while done < len(part):
             shard, filled = divmod(self._rows, self._shard_rows)
@@ -191,8 +224,8 @@ def _header(record: DType, rows: int, least: int) -> bytes:
 
 def _default_order(rows: int, record_bytes: int, given: dict[str, int]) -> dict[str, int]:
     """Reads of 64 KB to 1 MB, at least 1024 chunks, and a window of 16 to 256 MB. Up to 128 MB is one window."""
-    row_bytes, lanes = record_bytes + _INDEX_BYTES, given.get("lanes", _LANES)
+    row_bytes, lanes = record_bytes + _INDEX_BYTES, given["lanes"]
     total = rows * row_bytes
     chunk = given.get("chunk") or max(1, min(max(1 << 16, min(total >> 14, 1 << 20)) // row_bytes, rows >> 10))
-    window = max(chunk * max(_WINDOW_CHUNKS, _CHUNKS_A_LANE * lanes), (16 << 20) // row_bytes)
+    window = max(usual_window(chunk, lanes), (16 << 20) // row_bytes)
     return {"chunk": chunk, "lanes": lanes, "window": given.get("window", rows if total <= 128 << 20 else window)}

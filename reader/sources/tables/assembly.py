@@ -19,7 +19,7 @@ from reader.sources.tables.body import Body
 from reader.sources.tables.categories import Encoder
 from reader.sources.tables.cells import Vocabulary
 from reader.sources.tables.columns import Columns, Selection
-from reader.sources.tables.labels import Number, checked_classes, number_labels
+from reader.sources.tables.labels import Number, checked_classes, number_labels, refuse_quantities
 from reader.sources.views import concat
 
 
@@ -32,6 +32,11 @@ class Request(NamedTuple):
     fill: float | None
     """For a missing feature, or None to drop its row."""
     warns: bool
+
+    def vocabularies(self) -> list[Vocabulary]:
+        """To begin with, the labels' if they are to be numbered. The first file adds one for each other text column."""
+        numbered = self.selection.label_is_text and self.selection.label is not None and self.classes is None
+        return [Vocabulary(refuse_quantities)] * numbered
 
     @classmethod
     def checked(

@@ -12,6 +12,7 @@ from reader.sources.tables.columns import Columns
 from reader.sources.tables.dialect import MISSING_NUMBER
 from reader.sources.tables.layout import Layout
 
+_MANY = 10_000
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!)")
 
 
@@ -32,7 +33,8 @@ class LateComma(DataError):
 class Vocabulary:
     """A text column's distinct cells, numbered as they first appear."""
 
-    def __init__(self) -> None:
+    def __init__(self, when_many: Callable[["Vocabulary"], None] | None = None) -> None:
+        self._when_many = when_many
         self.codes: dict[str, int] = {}
         self.places: list[Callable[[], str]] = []
 
@@ -40,6 +42,8 @@ class Vocabulary:
         code = self.codes.setdefault(cell, len(self.codes))
         if code == len(self.places):
             self.places.append(place)
+            if code == _MANY and self._when_many:
+                self._when_many(self)
         return code
 
     def forget_after(self, count: int) -> None:

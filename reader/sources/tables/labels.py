@@ -12,6 +12,7 @@ from reader.errors import ArgumentError, DataError
 from reader.sources.classes import NumberedClasses
 from reader.sources.tables.cells import Vocabulary, missing_label
 from reader.sources.tables.dialect import MISSING_NUMBER, MISSING_TEXT
+from reader.sources.text.numbers import parse_number
 
 Number = Callable[[str], float | None]
 # Above this, float64 no longer tells neighbouring labels apart.
@@ -60,15 +61,26 @@ def number_labels(
         if values:
             _refuse_strays(vocabulary, number, counts())
         return look_up(vocabulary, sorted(cells), number, "")
-    for code, value in enumerate(values):
-        if not value.is_integer() or abs(value) >= _LARGEST_ID:
-            raise DataError(
-                f"{vocabulary.places[code]()}: the label {cells[code]} is no class id. Pass "
-                "label_type='regression' for a quantity, or list such labels in classes=[...]."
-            )
+    for cell, value, place in zip(cells, values, vocabulary.places):
+        _refuse_fraction(cell, value, place)
     if min(values) >= 0:
         return Numbering(NumberedClasses(int(max(values)) + 1), np.array(values, np.int64))
     return look_up(vocabulary, [str(int(value)) for value in sorted(set(values))], number, "")
+
+
+def refuse_quantities(vocabulary: Vocabulary) -> None:
+    """Before they have all been collected, which could take more memory than the table."""
+    values = [parse_number(cell) for cell in vocabulary.codes]
+    for cell, value, place in zip(vocabulary.codes, values, vocabulary.places) if None not in values else ():
+        _refuse_fraction(cell, value or 0.0, place)
+
+
+def _refuse_fraction(cell: str, value: float, place: Callable[[], str]) -> None:
+    if not value.is_integer() or abs(value) >= _LARGEST_ID:
+        raise DataError(
+            f"{place()}: the label {cell} is no class id. Pass "
+            "label_type='regression' for a quantity, or list such labels in classes=[...]."
+        )
 
 
 def _refuse_strays(vocabulary: Vocabulary, number: Number, counts: Any) -> None:

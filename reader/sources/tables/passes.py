@@ -18,21 +18,21 @@ class TableFile(Protocol):
 
 
 def read_whole(files: Sequence[TableFile], request: Request) -> Source:
-    vocabularies: list[Vocabulary] = []
+    vocabularies = request.vocabularies()
     parts = [file.settle(vocabularies, _only, False) for file in files]
     return Assembly(parts, vocabularies, request).source(part.body for part in parts)
 
 
 def read_sample(files: Sequence[TableFile], request: Request) -> Source:
     """A few megabytes of rows, evenly spread."""
-    vocabularies: list[Vocabulary] = []
+    vocabularies = request.vocabularies()
     parts = [file.settle(vocabularies, lambda parts: sample_of(parts, BLOCK_BYTES), True) for file in files]
     return Assembly(parts, vocabularies, request).source(part.body for part in parts)
 
 
 def read_blocks(files: Sequence[TableFile], request: Request) -> Iterator[Source]:
     """Labels are numbered in sorted order, so a first pass has to see them all."""
-    vocabularies: list[Vocabulary] = []
+    vocabularies = request.vocabularies()
     surveyed = [file.settle(vocabularies, lambda parts: sample_of(parts, 0), True) for file in files]
     assembly, known = Assembly(surveyed, vocabularies, request), [len(words.codes) for words in vocabularies]
     for file in files:

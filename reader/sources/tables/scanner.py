@@ -10,12 +10,12 @@ from numpy import int64, uint64
 
 from reader.dtypes import Array
 from reader.jit import inline, kernel
-from reader.sources.text.chunks import CR, LF
+from reader.sources.text.chunks import CR, LF, ends_line, is_blank, next_line
 from reader.sources.text.lanes import REACH, scan_decimals, scan_short_wholes
 from reader.sources.text.numbers import scan_number
 from reader.sources.text.words import matches, trailing_zeros, word_at
 
-_SPACE, _TAB, _QUOTE = b' \t"'
+_SPACE, _QUOTE = b' "'
 _NOT_AVAILABLE = uint64(int.from_bytes(b"#N/A", "little"))
 SKIPPED, TEXT, RESPONSE, FEATURE = range(4)
 COMMENT = -1
@@ -42,25 +42,15 @@ def _separates(byte: int, syntax: Syntax) -> bool:
 
 
 @inline
-def _ends_line(byte: int) -> bool:
-    return (byte == LF) | (byte == CR)
-
-
-@inline
-def _is_blank(byte: int) -> bool:
-    return (byte == _SPACE) | (byte == _TAB)
-
-
-@inline
 def _split_quoted(text: Array, at: int, stop: int, syntax: Syntax, edges: Array) -> tuple[int, int]:
     """As `_split`, a byte at a time. A quote counts only at the start of a cell."""
     cells = 0
     while True:
         while (_separates(text[at], syntax) and syntax.collapse) or (
-            _is_blank(text[at]) and not _separates(text[at], syntax)
+            is_blank(text[at]) and not _separates(text[at], syntax)
         ):
             at += 1
-        if syntax.collapse and _ends_line(text[at]):
+        if syntax.collapse and ends_line(text[at]):
             return cells, at
         start = at
         quoted = text[at] == _QUOTE
@@ -71,14 +61,14 @@ def _split_quoted(text: Array, at: int, stop: int, syntax: Syntax, edges: Array)
             if at >= stop:
                 return OPEN_QUOTE, stop
             at += 1
-        while not (_separates(text[at], syntax) or _ends_line(text[at])):
-            if quoted and not _is_blank(text[at]):
+        while not (_separates(text[at], syntax) or ends_line(text[at])):
+            if quoted and not is_blank(text[at]):
                 return TEXT_AFTER_QUOTE, at
             at += 1
         if 2 * cells + 1 < len(edges):
             edges[2 * cells], edges[2 * cells + 1] = start, at
         cells += 1
-        if _ends_line(text[at]):
+        if ends_line(text[at]):
             return cells, at
         at += 1
 
@@ -120,9 +110,9 @@ def _split(text: Array, start: int, stop: int, syntax: Syntax, edges: Array) -> 
 
 @inline
 def _trim(text: Array, start: int, stop: int) -> tuple[int, int]:
-    while start < stop and _is_blank(text[start]):
+    while start < stop and is_blank(text[start]):
         start += 1
-    while start < stop and _is_blank(text[stop - 1]):
+    while start < stop and is_blank(text[stop - 1]):
         stop -= 1
     return start, stop
 
@@ -151,14 +141,9 @@ def _comment_end(text: Array, at: int, syntax: Syntax) -> int:
         at += 1
     if text[at] != syntax.comment or word_at(text, at) & uint64(0xFFFFFFFF) == _NOT_AVAILABLE:
         return -1
-    while not _ends_line(text[at]):
+    while not ends_line(text[at]):
         at += 1
     return at
-
-
-@inline
-def _next_line(text: Array, end: int, stop: int) -> int:
-    return end + (2 if text[end] == CR and end + 1 < stop and text[end + 1] == LF else 1)
 
 
 @inline
@@ -197,7 +182,7 @@ def whole_records(text: Array, stop: int, syntax: Syntax, edges: Array) -> int:
             cells, end = _split(text, at, stop, syntax, edges)
             if cells < 0:
                 return at if cells == OPEN_QUOTE else stop
-        at = _next_line(text, end, stop)
+        at = next_line(text, end, stop)
     return stop
 
 
@@ -224,12 +209,12 @@ def scan_rows(
         end = _comment_end(text, line, syntax)
         if end >= 0:
             entry_count += _entry(text, line, end, COMMENT, entries, entry_count, slots) == entry_count
-            at = _next_line(text, end, stop)
+            at = next_line(text, end, stop)
             continue
         cells, end = _split(text, line, stop, syntax, edges)
         if cells < 0:
             return row, entry_count, odd_count, line, cells
-        at = _next_line(text, end, stop)
+        at = next_line(text, end, stop)
         # A lone "" is how a table of one column writes a missing cell.
         if _are_empty(text, edges, 0, cells) and not (width == cells == 1 and text[line] == _QUOTE):
             continue

@@ -13,13 +13,28 @@ from numpy import uint64
 
 from reader.dtypes import Array
 from reader.errors import ArgumentError, DataError
-from reader.jit import kernel
+from reader.jit import inline, kernel
 from reader.sources.files import open_bytes
 from reader.sources.text.words import PADDING, matches, ones
 
 CHUNK_BYTES = 1 << 20
 LONGEST_LINE = 1 << 25
-LF, CR = b"\n\r"
+LF, CR, _SPACE, _TAB = b"\n\r \t"
+
+
+@inline
+def ends_line(byte: int) -> bool:
+    return (byte == LF) | (byte == CR)
+
+
+@inline
+def is_blank(byte: int) -> bool:
+    return (byte == _SPACE) | (byte == _TAB)
+
+
+@inline
+def next_line(text: Array, end: int, stop: int) -> int:
+    return end + (2 if text[end] == CR and end + 1 < stop and text[end + 1] == LF else 1)
 
 
 @kernel

@@ -46,7 +46,7 @@ def digits_value(word: Any) -> Any:
 
 
 @inline
-def _digit_run(text: Array, at: int) -> tuple[Any, int]:
+def digit_run(text: Array, at: int) -> tuple[Any, int]:
     """The value and length of the up to eight digits at `at`, with no branch for each."""
     word = word_at(text, at) ^ ZEROS
     count = trailing_zeros(not_digits(word)) >> 3
@@ -58,7 +58,7 @@ def _append_digits(text: Array, at: int, mantissa: Any) -> tuple[Any, int, int]:
     """The longer mantissa, where the digits end, and how many found no room among its 19."""
     count = 8
     while count == 8:
-        run, count = _digit_run(text, at)
+        run, count = digit_run(text, at)
         if mantissa >= _WHOLE_POWERS[uint64(19 - count)]:
             dropped = 0
             while uint64(text[at] - _ZERO) < 10:
@@ -105,7 +105,7 @@ def scan_number(text: Array, at: int, stop: int, point: int) -> tuple[Any, int]:
     at += (first == _MINUS) | (first == _PLUS)
     # As a bit, since a branch on random signs is mispredicted half of the time.
     sign = uint64(first == _MINUS) << uint64(63)
-    mantissa, digits = _digit_run(text, at)
+    mantissa, digits = digit_run(text, at)
     at += digits
     exponent = 0
     if digits == 8:
@@ -120,7 +120,7 @@ def scan_number(text: Array, at: int, stop: int, point: int) -> tuple[Any, int]:
     if at < stop and text[uint64(at)] | 0x20 == _LOWER_E:
         first = text[uint64(at + 1)]
         at += 1 + ((first == _MINUS) | (first == _PLUS))
-        power, count = _digit_run(text, at)
+        power, count = digit_run(text, at)
         at += count
         exponent += int(int64(power)) * (1 - 2 * (first == _MINUS))
         digits *= count

@@ -55,7 +55,8 @@ def ownership(trial: Trial) -> None:
 
 
 def _equal(now: Batch, then: Batch) -> bool:
-    return all(
+    lengths = [batch.sequences and batch.sequences[2:] for batch in (now, then)]
+    return lengths[0] == lengths[1] and all(
         a is b or (a is not None and b is not None and np.asarray(a).tobytes() == np.asarray(b).tobytes())
         for a, b in zip(now[:3], then[:3])
     )

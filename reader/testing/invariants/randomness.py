@@ -30,7 +30,8 @@ def repeats_itself(trial: Trial) -> bool:
 
 def reshuffle(trial: Trial) -> None:
     """The order and the minibatches' members change with each sweep."""
-    epochs = trial.read(5)
+    # Of sequences, a budget this much larger still takes several.
+    epochs = trial.but(batch_size=4 * trial.case.batch_size).read(5) if trial.case.sequences else trial.read(5)
     sweeps_differ(trial.holding(epochs))
     groups = [{frozenset(batch) for one in ranks for batch in one.batches} for ranks in epochs]
     # The chance of equal groups is small enough only for minibatches that are neither single rows nor most rows.

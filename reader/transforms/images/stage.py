@@ -33,6 +33,8 @@ def with_images(source: Source, transforms: Any, seed: int) -> tuple[Source, Any
         if leading != items[: len(leading)]:
             raise ArgumentError(f"transforms[{name!r}]: put {leading} before the other transforms.")
         if leading:
+            if source.forms:
+                raise ArgumentError(f"{leading[0]} cannot go with a source that has sparse streams or sequences.")
             if source.imaging and name != "features":
                 raise ArgumentError(
                     f"transforms[{name!r}]: give {leading} to 'features', which the other streams follow."

@@ -1,0 +1,104 @@
+"""What the user says of a CTF stream, and its samples as they are collected."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reader.arguments import flag, one_of, whole_number
+from reader.dtypes import Array, DType
+from reader.errors import ArgumentError, DataError
+from reader.segments import copy_runs, offsets_of
+from reader.sources.ragged import Sparse
+from reader.sources.text import fields
+from reader.sources.text.fields import COUNT, FIRST, GREATEST, KIND, LINE
+from reader.sources.text.scanning import Chunk, Growing
+
+
+class Wanted(NamedTuple):
+    """None means to infer it."""
+
+    name: str
+    alias: str
+    dim: int | None = None
+    format: str | None = None
+    defines_mb_size: bool = False
+    sequence: bool = False
+
+
+def wanted_streams(streams: Any) -> list[Wanted]:
+    try:
+        if isinstance(streams, Mapping):
+            given = [{"name": name, **({"dim": s} if isinstance(s, int) else s or {})} for name, s in streams.items()]
+        else:
+            listed = [streams] if isinstance(streams, str) else streams
+            given = [{"name": item} if isinstance(item, str) else {**item, "name": item["name"]} for item in listed]
+    except (TypeError, KeyError):
+        given = []
+    if not given:
+        raise ArgumentError(f"streams={streams!r} must be names, or such as {{'x': {{'dim': 3, 'format': 'dense'}}}}.")
+    wanted = list(map(_checked, given))
+    if any(len(set(names)) < len(wanted) for names in zip(*(stream[:2] for stream in wanted))):
+        raise ArgumentError("Each of the streams needs a name and an alias of its own.")
+    if sum(stream.defines_mb_size for stream in wanted) > 1:
+        raise ArgumentError("Only one of the streams can define the minibatch size.")
+    return wanted
+
+
+def _checked(given: dict[str, Any]) -> Wanted:
+    place = f"streams[{given['name']!r}]"
+    keys = {one_of(f"a key of {place}", key, Wanted._fields): value for key, value in given.items()}
+    name, alias, dim, form, defines, sequence = Wanted(**{**keys, "alias": keys.get("alias") or given["name"]})
+    return Wanted(
+        str(name),
+        str(alias),
+        None if dim is None else whole_number(f"{place}: dim", dim, 1, fields.WIDEST),
+        None if form is None else one_of(f"{place}: format", form, ("dense", "sparse")),
+        flag(f"{place}: defines_mb_size", defines),
+        flag(f"{place}: sequence", sequence),
+    )
+
+
+class Samples:
+    def __init__(self, wanted: Wanted, dtype: DType) -> None:
+        self.wanted, self.format = wanted, wanted.format
+        self._values, self._indices, self._counts = Growing(dtype), Growing(np.int32), Growing(np.int32)
+        self._lines, self._greatest, self._sorted = Growing(np.int64), -1, True
+
+    def add(self, chunk: Chunk, rows: Array, lines_before: int) -> None:
+        """`rows` are this stream's sound fields."""
+        if len(rows):
+            self._values.add_runs(chunk.values, rows[:, FIRST], rows[:, COUNT], chunk.share)
+            self._counts.add(rows[:, COUNT], chunk.share)
+            self._lines.add(rows[:, LINE].astype(np.int64) + lines_before, chunk.share)
+        if len(rows) and self.format == "sparse":
+            self._indices.add_runs(chunk.indices, rows[:, FIRST], rows[:, COUNT], chunk.share)
+            self._greatest = max(self._greatest, int(rows[:, GREATEST].max()))
+            self._sorted &= not (rows[:, KIND] == fields.UNSORTED).any()
+
+    @property
+    def lines(self) -> Array:
+        """For each sample, which of the lines that hold something it is on."""
+        return self._lines.whole()
+
+    @property
+    def counts(self) -> Array:
+        return self._counts.whole()
+
+    def column(self, place: object) -> Array | Sparse:
+        values, counts = self._values.whole(), self.counts
+        if self.format == "sparse":
+            rows = Sparse(offsets_of(counts), self._indices.whole(), values, self.wanted.dim or self._greatest + 1 or 1)
+            return rows if self._sorted else rows.in_order()
+        dim = self.wanted.dim or max(int(counts.max()), 1)
+        if len(values) == len(counts) * dim:
+            return values.reshape(-1, dim)
+        try:
+            padded = np.zeros(len(counts) * dim, values.dtype)
+        except MemoryError:
+            raise DataError(
+                f"{place}: {len(counts)} samples of {self.wanted.alias!r}, each padded to {dim} values, do not fit "
+                "into memory. Check its dim."
+            ) from None
+        copy_runs(values, offsets_of(counts)[:-1], counts.astype(np.int64), padded, np.arange(len(counts)) * dim)
+        return padded.reshape(-1, dim)

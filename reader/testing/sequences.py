@@ -1,0 +1,74 @@
+"""Made-up sequences, in which every sample reveals its sequence and its time, and reading them back."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reader.testing import arrays
+from reader.testing.data import TIME, WIDTH, feature_ids, sequence_length, true_features
+from reader.testing.verdicts import brief
+
+_BOUNDS_KEYS = ("lengths", "offsets", "features_lengths", "features_offsets")
+
+
+class Unpacked(NamedTuple):
+    rows: NDArray[Any]
+    """For each piece that starts a sequence, the row that a loader of single rows would have served."""
+    starts: NDArray[np.bool_]
+    """Which of the pieces those are."""
+    lengths: list[int]
+    broken: str
+    """Describes the first piece that is no whole sequence."""
+
+
+def bounds_of(minibatch: Any, third: Any) -> NDArray[Any] | None:
+    """The lengths or offsets that came with a minibatch."""
+    if isinstance(minibatch, Mapping):
+        third = next((minibatch[key] for key in _BOUNDS_KEYS if key in minibatch), None)
+    bounds = None if third is None else arrays.host_copy(third)
+    return bounds.ravel() if bounds is not None and (bounds.dtype.kind in "iu" or not bounds.size) else None
+
+
+def unpack(features: Any, bounds: NDArray[Any] | None, samples: int) -> Unpacked:
+    pieces, broken = _pieces(features, bounds)
+    rows, starts = [], np.zeros(len(pieces), bool)
+    for index, piece in enumerate(pieces):
+        ids, times = feature_ids(piece), piece[:, TIME]
+        known = bool(len(piece) and 0 <= ids[0] < samples)
+        wanted = range(1, sequence_length(int(ids[0])) + 1) if known else range(0)
+        if not len(piece) or (known and ((ids != ids[0]).any() or times.tolist() != list(wanted))):
+            held = brief(f"{sequence:g}:{time:g}" for sequence, time in zip(ids, times))
+            whole = f", but that sequence has {len(wanted)} samples" * known
+            broken = broken or f"a piece holds, as sequence:time, {held}{whole}"
+        starts[index] = len(piece) > 0 and (times[0] == 1 or not known)
+        if starts[index]:
+            own = piece[ids == ids[0]] if known else piece
+            # Of samples that differ from the truth, one is shown.
+            truth = true_features(samples)[int(ids[0]) if known else 0].astype(piece.dtype)
+            row = own[(own[:, -1] != truth[-1]).argmax()].copy()
+            row[TIME] = truth[TIME]
+            rows.append(row)
+    return Unpacked(np.array(rows).reshape(-1, WIDTH), starts, list(map(len, pieces)), broken)
+
+
+def _pieces(features: Any, bounds: NDArray[Any] | None) -> tuple[list[NDArray[Any]], str]:
+    """From a list, a padded array or a packed one. Also what is wrong with the lengths or offsets."""
+    if isinstance(features, list | tuple):
+        pieces = [arrays.host_copy(item).reshape(-1, WIDTH) for item in features]
+    elif (array := arrays.host_copy(features)).ndim == 3:
+        # No sample has one value throughout, so such a row is padding, on whichever side.
+        pieces = [
+            rows[(rows[:, :1] != rows).any(1) & (rows == rows).any(1)]
+            for rows in array.reshape(*array.shape[:2], WIDTH)
+        ]
+    else:
+        rows = array.reshape(-1, WIDTH)
+        follows = (np.diff(feature_ids(rows)) == 0) & (np.diff(rows[:, TIME]) == 1)
+        pieces = np.split(rows, np.flatnonzero(~follows) + 1) if len(rows) else []
+    lengths = [len(piece) for piece in pieces]
+    offsets = np.cumsum([0, *lengths]).tolist()
+    if bounds is None or bounds.tolist() in (lengths, offsets, offsets[:-1]):
+        return pieces, ""
+    return pieces, f"the lengths or offsets are {brief(bounds)}, but the sequences have the lengths {brief(lengths)}"

@@ -1,0 +1,116 @@
+"""The timeline of sequences. Positions count sequences, but minibatch and epoch sizes count their samples."""
+
+import itertools
+from collections.abc import Iterator
+from functools import lru_cache, partial
+
+import numpy as np
+
+from reader.dtypes import Array, Ids
+from reader.errors import ArgumentError
+from reader.jit import kernel
+from reader.segments import offsets_of
+from reader.timeline.order import Order
+from reader.timeline.schedule import Run, Schedule
+
+_CUTS_AT_ONCE = 1024
+
+
+class Sweeps:
+    """Each sweep's order and where its sequences start. A sweep costs a pass over the lengths, so the last are kept."""
+
+    def __init__(self, order: Order, lengths: Ids, sorted_runs: int | None) -> None:
+        if order.replacement:
+            raise ArgumentError("replacement=True cannot go with sequences: seeking would have to replay every draw.")
+        # An empty sequence counts as one sample, so that each has a place of its own.
+        self.lengths = np.maximum(lengths, 1).astype(np.min_scalar_type(int(lengths.max())))
+        self.count, self.samples = len(lengths), int(self.lengths.sum(dtype=np.int64))
+        self._order, self.sorted_runs = order, sorted_runs
+        self._sweep = lru_cache(2)(partial(_lay_out, order, self.lengths, sorted_runs))
+
+    def starts(self, sweep: int) -> Ids:
+        return self._sweep(sweep * self._order.shuffle)[1]
+
+    def ids(self, positions: Ids) -> Ids:
+        if not self.sorted_runs or not len(positions):
+            return self._order.ids(positions)
+        sweeps, ids = np.divmod(positions, self.count)
+        for sweep in range(sweeps.min(), sweeps.max() + 1):
+            ids[sweeps == sweep] = self._sweep(sweep * self._order.shuffle)[0][ids[sweeps == sweep]]
+        return ids
+
+
+def _lay_out(order: Order, lengths: Array, sorted_runs: int | None, sweep: int) -> tuple[Ids, Ids]:
+    ids = order.ids(np.arange(sweep * len(lengths), (sweep + 1) * len(lengths), dtype=np.int64))
+    if not sorted_runs:
+        return ids[:0].copy(), offsets_of(lengths[ids])
+    whole = len(ids) - len(ids) % sorted_runs
+    for first, runs in ((0, ids[:whole].reshape(-1, sorted_runs)), (whole // sorted_runs, ids[None, whole:])):
+        # Every other run descends, or else a minibatch that spans two would pad the shortest to the longest.
+        keys = lengths[runs]
+        keys[1 - first % 2 :: 2] = ~keys[1 - first % 2 :: 2]
+        runs[:] = np.take_along_axis(runs, np.argsort(keys, kind="stable"), 1)
+    return ids, offsets_of(lengths[ids])
+
+
+@kernel
+def _cut(starts: Ids, first: int, stop: int, budget: int, bounds: Ids) -> int:
+    """Write where minibatches begin and end, as far as there is room, and count them."""
+    count, bounds[0] = 0, first
+    while first < stop and count + 1 < len(bounds):
+        last = first + 1
+        while last < stop and starts[last + 1] - starts[first] <= budget:
+            last += 1
+        count, first = count + 1, last
+        bounds[count] = last
+    return count
+
+
+class SequenceSchedule(Schedule):
+    def __init__(self, sweeps: Sweeps, epoch_size: int, minibatch_size: int, mode: str) -> None:
+        super().__init__(sweeps.count, epoch_size, minibatch_size, mode)
+        self._sweeps = sweeps
+        self.usual_rows = max(1, minibatch_size * sweeps.count // sweeps.samples)
+        self._end = self._steps = -1, 0
+
+    def position(self, epoch: int, offset: int) -> int:
+        """Of the first sequence that starts there or later."""
+        sweep, sample = divmod(epoch * self.epoch_size + offset, self._sweeps.samples)
+        return sweep * self.samples + (sample and int(self._sweeps.starts(sweep).searchsorted(sample)))
+
+    def offset(self, epoch: int, position: int) -> int:
+        sweep, index = divmod(position, self.samples)
+        within = index and int(self._sweeps.starts(sweep)[index])
+        return sweep * self._sweeps.samples + within - epoch * self.epoch_size
+
+    def has_more(self, epoch: int, position: int) -> bool:
+        return position < self._stop(epoch)
+
+    def steps(self, epoch: int) -> int:
+        if self._steps[0] != epoch:
+            self._steps = epoch, sum(len(bounds) - 1 for _, bounds, _ in self._cuts(epoch, self.position(epoch, 0)))
+        return self._steps[1]
+
+    def runs(self, epoch: int, position: int) -> Iterator[Run]:
+        for origin, bounds, starts in self._cuts(epoch, position):
+            columns = (bounds[:-1] + origin).tolist(), np.diff(bounds).tolist(), np.diff(starts[bounds]).tolist()
+            yield from map(Run, *columns[:2], itertools.repeat(1), columns[2])
+
+    def blocks(self, epoch: int, position: int, steps: int) -> Iterator[list[Run]]:
+        runs = self.runs(epoch, position)
+        return iter(lambda: list(itertools.islice(runs, steps)), [])
+
+    def _stop(self, epoch: int) -> int:
+        if self._end[0] != epoch:
+            self._end = epoch, self.position(epoch + 1, 0)
+        return self._end[1]
+
+    def _cuts(self, epoch: int, position: int) -> Iterator[tuple[int, Ids, Ids]]:
+        """A sweep's first position, some minibatches' bounds within it, and its sequences' starts."""
+        stop = self._stop(epoch)
+        while position < stop:
+            sweep, first = divmod(position, self.samples)
+            origin, starts, bounds = position - first, self._sweeps.starts(sweep), np.empty(_CUTS_AT_ONCE, np.int64)
+            count = _cut(starts, first, min(stop - origin, self.samples), self.minibatch_size, bounds)
+            yield origin, bounds[: count + 1], starts
+            position = origin + int(bounds[count])
