@@ -72,7 +72,9 @@ def test_the_double_has_cupys_signatures():
     names += [f"cuda.runtime.{name}" for name, value in vars(fake.cuda.runtime).items() if inspect.isfunction(value)]
     pairs = [(attrgetter(name)(fake), attrgetter(name)(cupy)) for name in names]
     pairs += [(fakex.empty_pinned, cupyx.empty_pinned), (fake.RawKernel("", "delay"), cupy.RawKernel.__call__)]
-    pairs.append((sparse.csr_matrix, cupyx.scipy.sparse.csr_matrix))
+    # The class itself hands all its arguments on to this base.
+    compressed = next(base for base in cupyx.scipy.sparse.csr_matrix.__mro__ if "compressed" in base.__name__)
+    pairs.append((sparse.csr_matrix, compressed.__init__))
     methods = {
         "cuda.Stream": "wait_event synchronize",
         "cuda.Event": "record synchronize",
