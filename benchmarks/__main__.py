@@ -6,7 +6,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from reader.machine import cores
+from reader.support.machine import cores
 
 SUITES = ("host", "memory", "checking", "tables", "images", "sparse", "shards", "lenet", "gpu")
 

@@ -9,7 +9,7 @@ from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorData
 
 from benchmarks.timing import Table, drain, fastest, race
 from reader import DataReader, Normalize, OneHot, sources
-from reader.machine import cores
+from reader.support.machine import cores
 
 
 def synchronised(call):

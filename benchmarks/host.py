@@ -9,7 +9,7 @@ from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorData
 from benchmarks.data import fashion_mnist
 from benchmarks.timing import Table, fastest, race
 from reader import DataReader, Matrix, Normalize, OneHot, sources
-from reader.machine import cores
+from reader.support.machine import cores
 
 
 def use(features, labels):

@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 
 from benchmarks.timing import Table, drain, fastest, race
 from reader import DataReader, Flip, Normalize, PaddedCrop, RandomResizedCrop, sources
-from reader.machine import cores
+from reader.support.machine import cores
 
 MEAN, STD = [123.7, 116.3, 103.5], [58.4, 57.1, 57.4]
 TENSOR_MEAN, TENSOR_STD = torch.tensor(MEAN)[:, None, None], torch.tensor(STD)[:, None, None]

@@ -7,17 +7,17 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal, Self
 
 from reader import cntk
-from reader.arguments import one_of, whole_number
-from reader.checkpoint import Checkpoints
-from reader.cursor import Cursor
 from reader.devices import Placement
 from reader.errors import ArgumentError
 from reader.launcher import checked_shard
 from reader.minibatch import NO_ROWS, Matrix, Minibatch
-from reader.pipeline import Pipeline
+from reader.serving.checkpoint import Checkpoints
+from reader.serving.cursor import Cursor
+from reader.serving.pipeline import Pipeline
 from reader.sources.base import Stream
 from reader.sources.files import FilePath, FilePaths
 from reader.sources.foreign import as_source
+from reader.support.arguments import one_of, whole_number
 from reader.timeline import MODES, REQUEST_DATA_SIZE, Order, Timeline
 from reader.timeline.order import suited_limits
 

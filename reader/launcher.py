@@ -5,8 +5,8 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from reader.arguments import whole_number
 from reader.errors import ArgumentError
+from reader.support.arguments import whole_number
 from reader.timeline import Shard
 
 # torchrun and Ray's torch back end; Open MPI; MPICH and Intel MPI; srun.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import Ids
+from reader.support.dtypes import Ids
 
 NO_ROWS = np.empty((0, 0), np.float32)
 

@@ -8,8 +8,9 @@ import pyarrow.parquet
 import pytest
 from typer.testing import CliRunner
 
-from reader import progress, sources
+from reader import sources
 from reader.cli import app
+from reader.support import progress
 from tests.test_binary import LABELS, PIXELS, cifar_bytes, saved
 from tests.test_sources import idx_bytes
 

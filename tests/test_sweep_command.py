@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from reader import DataReader, sources
 from reader.cli import app
-from reader.feed import Feed
+from reader.serving.feed import Feed
 from reader.timeline import Order, Schedule
 from tests.support import everything
 

@@ -11,9 +11,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from reader.arguments import suggest
 from reader.cli import terminal
 from reader.errors import ArgumentError
+from reader.support.arguments import suggest
 
 
 def check(

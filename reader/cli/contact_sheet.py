@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from reader.errors import ArgumentError
-from reader.extras import from_extra
 from reader.minibatch import Minibatch
 from reader.sources import Source
 from reader.sources.memory import Arrays
+from reader.support.extras import from_extra
 
 _GAP, _CAPTION = 6, 16
 

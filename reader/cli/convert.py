@@ -27,7 +27,7 @@ def convert(
     """Write a data set of any size as .npy shards, to be read from disk or by URL."""
     from reader import sources
     from reader.cli import data
-    from reader.sources.sharded.writing import refuse_to_replace
+    from reader.sources.sharded.drafts import refuse_to_replace
 
     out = terminal.console()
     # So that a scheduler's stop clears the draft away, as Ctrl-C does.

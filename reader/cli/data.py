@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reader import sources
-from reader.arguments import one_of
 from reader.cli.guessing import libsvm_options, table_options
 from reader.errors import ArgumentError
 from reader.sources.binary import claims_of, with_classes
@@ -19,6 +18,7 @@ from reader.sources.formats import format_of, text_format_of
 from reader.sources.numpy_files import archive_openers
 from reader.sources.sharded import manifest
 from reader.sources.sharded.remote import is_public, public_url
+from reader.support.arguments import one_of
 
 
 class Opening(NamedTuple):

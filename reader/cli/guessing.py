@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from reader import sources
-from reader.dtypes import Array
 from reader.errors import DataError
 from reader.sources.tables.columnar import columnar_heading, parquet_sample
 from reader.sources.tables.columns import Columns, Heading, Selection
 from reader.sources.tables.source import table_sample, text_heading
+from reader.support.dtypes import Array
 
 _LABEL_NAMES = ("label", "labels", "class", "target", "y")
 _FORM = ("delimiter", "decimal", "thousands", "header", "skip_lines", "comment", "encoding")

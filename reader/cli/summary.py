@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from reader.cli.data import Opening
-from reader.dtypes import Array, is_real
 from reader.sources import Source, Stream
+from reader.support.dtypes import Array, is_real
 
 _FORMATS = {
     "table": "text table",

@@ -43,7 +43,7 @@ def sweep(
     """Read a data set in every combination of the lists, and check every minibatch."""
     from reader.cli import sweep_run
     from reader.devices import resolve_device
-    from reader.dtypes import FLOATS
+    from reader.support.dtypes import FLOATS
     from reader.testing.sweep import Axes
 
     with plain_errors():

@@ -13,8 +13,8 @@ from rich.table import Table
 from reader import cntk
 from reader.cli import data, terminal
 from reader.data_reader import DataReader
-from reader.dtypes import Array, Ids, float_dtype
 from reader.errors import ArgumentError
+from reader.support.dtypes import Array, Ids, float_dtype
 from reader.testing.cases import Case
 from reader.testing.sweep import Axes, Result, run_case
 from reader.transforms import Dense, OneHot

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from reader.arguments import suggest
 from reader.cntk import syntax
 from reader.cntk.syntax import DEEPEST_NESTING, Entry, Place
 from reader.errors import ArgumentError, ConfigError
 from reader.sources.files import FilePath, as_path
+from reader.support.arguments import suggest
 
 LONGEST_TEXT = 1 << 22
 _VARIABLE = re.compile(r"\$([^$\s;,\"]+)\$")

@@ -10,9 +10,9 @@ from reader.cntk import syntax
 from reader.cntk.config import Section, read_text
 from reader.errors import ConfigError, DataWarning
 from reader.sources import Source, concat, table
+from reader.sources.labels.classes import AsWritten
 from reader.sources.memory import Arrays
 from reader.sources.tables.dialect import Separator
-from reader.sources.tables.labels import AsWritten
 from reader.transforms import OneHot
 
 _LABEL_KEYS = ("labelMappingFile", "labelDim", "labelType")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Protocol
 
-from reader.dtypes import Ids
+from reader.support.dtypes import Ids
 
 
 class Device(Protocol):

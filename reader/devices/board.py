@@ -14,8 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from reader.dtypes import Array
-from reader.jit import inline, kernel
+from reader.native.jit import inline, kernel
+from reader.support.dtypes import Array
 
 CAPACITY = 32
 _CLAIMED, _POSTED, _AWAKE, _RING = 0, 8, 16, 24  # A cache line apart.

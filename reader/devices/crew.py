@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from reader.devices import board
-from reader.dtypes import Array
-from reader.workers import Workers
+from reader.support.dtypes import Array
+from reader.support.workers import Workers
 
 _NAP_S = 1e-4
 

@@ -6,11 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from reader.buffers import BufferPool, address_of
 from reader.devices import host_kernels
 from reader.devices.crew import Job
-from reader.dtypes import FLOAT64, Array, Ids
+from reader.native.addresses import address_of
+from reader.native.buffers import BufferPool
 from reader.sources.base import Piece, Stream
+from reader.support.dtypes import FLOAT64, Array, Ids
 from reader.transforms import Conversion
 from reader.transforms.one_hot import bad_label
 

@@ -6,15 +6,15 @@ from queue import SimpleQueue
 from threading import Event
 from typing import Any
 
-from reader.buffers import BufferPool
 from reader.devices import board
 from reader.devices.crew import Crew, Job
 from reader.devices.recipe import Block, Recipe
-from reader.dtypes import Ids
-from reader.machine import cores
+from reader.native.buffers import BufferPool
 from reader.sources.base import Source
+from reader.support.dtypes import Ids
+from reader.support.machine import cores
+from reader.support.workers import Workers, unwanted
 from reader.transforms import Plan, RowStep
-from reader.workers import Workers, unwanted
 
 # Large enough to repay its share of Python, small enough for the blocks in flight to stay in the cache.
 _BLOCK_BYTES = 3 << 20

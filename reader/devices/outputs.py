@@ -8,21 +8,16 @@ from typing import Any
 import numpy as np
 
 from reader.devices.cuda.discovery import load_cupy
-from reader.dtypes import is_real
 from reader.errors import ArgumentError
 from reader.minibatch import Minibatch
+from reader.sources.base import Stream
+from reader.support.dtypes import is_real
+from reader.support.extras import framework
 
 OUTPUTS = ("torch", "jax")
 
 
-def framework(output: str) -> Any:
-    try:
-        return importlib.import_module(output)
-    except ImportError as error:
-        raise ArgumentError(f"output={output!r} needs that package: pip install {output}") from error
-
-
-def exporter(output: str | None, device: str, *, sparse: bool) -> Callable[[Any], Any] | None:
+def exporter(stream: Stream, output: str | None, device: str, *, sparse: bool) -> Callable[[Any], Any] | None:
     """On the host there is no copy, where the framework allows it."""
     gpu = None if device == "cpu" else int(device.removeprefix("cuda:"))
     if output == "torch":
@@ -33,6 +28,8 @@ def exporter(output: str | None, device: str, *, sparse: bool) -> Callable[[Any]
         jax = _jax()
         put = jax.device_put if gpu is None else partial(jax.device_put, device=jax.local_devices(backend="gpu")[gpu])
         return partial(_sparse_to_jax, put) if sparse else put
+    if gpu is not None and sparse and stream.dtype.kind in "iu":
+        raise ArgumentError(f"CuPy has no sparse {stream.dtype}. Pass dtype={{{stream.name!r}: 'float32'}}.")
     return None if gpu is None else partial(_to_cupy, load_cupy(), gpu, sparse)
 
 
@@ -70,7 +67,5 @@ def _sparse_to_jax(put: Callable[[Any], Any], matrix: Any) -> Any:
 def _to_cupy(cupy: Any, gpu: int, sparse: bool, rows: Any) -> Any:
     """On the caller's current stream. CuPy copies pageable memory before it returns, so `rows` may be reused."""
     with cupy.cuda.Device(gpu):
-        if not sparse:
-            return cupy.asarray(rows)
-        parts = tuple(map(cupy.asarray, (rows.data, rows.indices, rows.indptr)))
-        return importlib.import_module("cupyx.scipy.sparse").csr_matrix(parts, shape=rows.shape)
+        # From its three parts, the constructor would wait for the GPU in order to check them.
+        return importlib.import_module("cupyx.scipy.sparse").csr_matrix(rows) if sparse else cupy.asarray(rows)

@@ -5,15 +5,15 @@ import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from reader.arguments import one_of
 from reader.devices.base import Device
 from reader.devices.cuda import discovery
 from reader.devices.cuda.device import MODES, Cuda, stream_watcher
 from reader.devices.host import Host
 from reader.devices.outputs import OUTPUTS
-from reader.dtypes import is_real
 from reader.errors import ArgumentError
 from reader.sources.base import Source, Stream
+from reader.support.arguments import one_of
+from reader.support.dtypes import is_real
 from reader.transforms import Plan
 
 

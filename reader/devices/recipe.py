@@ -6,14 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from reader.buffers import BufferPool
 from reader.devices.crew import Job
 from reader.devices.gather import Gather
 from reader.devices.unpacking import RaggedGather
-from reader.dtypes import Array, Ids
+from reader.native.buffers import BufferPool
 from reader.sources.base import Piece, Source
 from reader.sources.locks import sole_use
 from reader.sources.ragged import Sequences
+from reader.support.dtypes import Array, Ids
 from reader.transforms import Conversion, Plan, RowStep
 from reader.transforms.base import Step, Unpacking
 

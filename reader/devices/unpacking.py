@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from reader.buffers import BufferPool
-from reader.dtypes import Array, DType
+from reader.native.buffers import BufferPool
 from reader.sources.base import Piece
 from reader.sources.ragged import Sequences, Sparse, gather
+from reader.support.dtypes import Array, DType
 from reader.transforms.base import Unpacking
 
 

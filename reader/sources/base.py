@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reader.arguments import one_of
-from reader.dtypes import DType, Ids
 from reader.errors import ArgumentError
-from reader.segments import runs_at
+from reader.native.segments import runs_at
 from reader.sources.ragged import Form, for_users, gather
+from reader.support.arguments import one_of
+from reader.support.dtypes import DType, Ids
 
 
 class Stream(NamedTuple):

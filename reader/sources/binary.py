@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from reader.dtypes import Array, DType
 from reader.errors import DataError
 from reader.sources.base import Source
-from reader.sources.classes import NumberedClasses
 from reader.sources.files import BLOCK_BYTES, open_bytes
+from reader.sources.labels.classes import NumberedClasses
 from reader.sources.memory import Arrays
+from reader.support.dtypes import Array, DType
 
 _READ_BYTES = 1 << 22
 # Deflate cannot pack tighter than this.

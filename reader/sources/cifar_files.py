@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reader.arguments import one_of
-from reader.dtypes import Array
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Source
 from reader.sources.binary import read_whole
-from reader.sources.classes import NumberedClasses
 from reader.sources.files import FilePaths, as_paths
 from reader.sources.formats import format_of, refuse_other_format
+from reader.sources.labels.classes import NumberedClasses
 from reader.sources.memory import Arrays
 from reader.sources.raw_files import as_records
 from reader.sources.views import concat
+from reader.support.arguments import one_of
+from reader.support.dtypes import Array
 
 _PIXELS = ("features", np.uint8, (3, 32, 32))
 

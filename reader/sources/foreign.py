@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import Array, DType, Ids
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Piece, Source, Stream
+from reader.support.dtypes import Array, DType, Ids
 
 
 def as_source(source: Any) -> Source:

@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import flag, one_of, whole_number
-from reader.dtypes import Array, DType, float_dtype
 from reader.errors import ArgumentError, DataError
-from reader.segments import count_from, offsets_of
+from reader.native.segments import count_from, offsets_of
 from reader.sources.base import Source
 from reader.sources.files import FilePaths, as_paths
 from reader.sources.formats import refuse_other_format
+from reader.sources.labels.classes import checked_classes
+from reader.sources.labels.numbering import number_labels, refuse_quantities
+from reader.sources.labels.vocabulary import Vocabulary
 from reader.sources.memory import Arrays
 from reader.sources.ragged import Sparse
-from reader.sources.tables.cells import Vocabulary
-from reader.sources.tables.labels import checked_classes, number_labels, refuse_quantities
 from reader.sources.text import fields
 from reader.sources.text.fields import COUNT, FIRST, GREATEST, ID, KIND, NUMBER, ODD, START
 from reader.sources.text.numbers import parse_number
 from reader.sources.text.scanning import Chunk, Growing, distinct_cells, first_at_least, no_rows, odd_pair, scanned
+from reader.support.arguments import flag, one_of, whole_number
+from reader.support.dtypes import Array, DType, float_dtype
 
 
 def libsvm(

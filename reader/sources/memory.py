@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reader.dtypes import Array, DType, Ids, is_real
 from reader.errors import ArgumentError, DataError
-from reader.segments import offsets_of
+from reader.native.segments import offsets_of
 from reader.sources.base import Piece, Source, Stream
 from reader.sources.ragged import Sequences, Sparse, form_of, scipy_sparse
+from reader.support.dtypes import Array, DType, Ids, is_real
 
 
 class _Columns(dict[str, Any]):

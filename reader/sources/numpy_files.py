@@ -11,12 +11,12 @@ from typing import Any
 
 from numpy.lib import format as npy_format
 
-from reader.arguments import flag, suggest
 from reader.errors import DataError
 from reader.sources.base import Source
 from reader.sources.binary import DEFLATE_RATIO, Claim, Openers, claims_of, most_bytes, paired, read_all, read_blocks
 from reader.sources.files import FilePath, as_path, open_bytes
 from reader.sources.formats import refuse_other_format
+from reader.support.arguments import flag, suggest
 
 
 def npy(features: FilePath, labels: FilePath | None = None, *, mmap: bool = False) -> Source:

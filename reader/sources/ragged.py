@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from reader.dtypes import Array, DType, Ids
-from reader.segments import copy_runs, count_from, offsets_of, runs_at, scatter
+from reader.native.segments import copy_runs, count_from, offsets_of, runs_at, scatter
+from reader.support.dtypes import Array, DType, Ids
 
 Allocate: TypeAlias = Callable[[tuple[int, ...], DType], Array]
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import whole_number
-from reader.dtypes import Array, DType
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Source
 from reader.sources.binary import read_up_to, read_whole, with_classes
 from reader.sources.files import BLOCK_BYTES, FilePaths, as_paths, open_bytes
 from reader.sources.views import concat
+from reader.support.arguments import whole_number
+from reader.support.dtypes import Array, DType
 
 
 def raw(paths: FilePaths, *, dtype: Any, shape: int | tuple[int, ...] = (), offset: int = 0) -> Source:

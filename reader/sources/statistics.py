@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import one_of
-from reader.dtypes import Array, is_real
 from reader.errors import ArgumentError
 from reader.sources.foreign import as_source
 from reader.sources.locks import sole_use
+from reader.support.arguments import one_of
+from reader.support.dtypes import Array, is_real
 
 _CHUNK_VALUES = 1 << 16
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import whole_number
-from reader.dtypes import Ids
 from reader.errors import ArgumentError
 from reader.sources.base import Piece, Source, Stream
-from reader.sources.classes import NumberedClasses
 from reader.sources.foreign import as_source
+from reader.sources.labels.classes import shared_classes
+from reader.support.arguments import whole_number
+from reader.support.dtypes import Ids
 from reader.timeline import Order
 
 # Part of the stored order. It keeps a split apart from the shuffle of a reader with the same seed.
@@ -67,19 +67,6 @@ class _Concat(Source):
             at += len(slots)
             pieces += [piece.within(slots) for piece in self._parts[owner].locate(ids[slots] - self._starts[owner])]
         return pieces
-
-
-def shared_classes(parts: list[Sequence[str] | None]) -> Sequence[str] | None:
-    if all(classes is None or isinstance(classes, NumberedClasses) for classes in parts):
-        # Labels that are their own ids agree, even where a part lacks the highest ones.
-        return max(parts, key=lambda classes: len(classes or ()))
-    for index, classes in enumerate(parts):
-        if classes != parts[0]:
-            raise ArgumentError(
-                f"Source {index} has the classes {classes}, but source 0 has {parts[0]}. "
-                "Open both with the same classes=[...]."
-            )
-    return parts[0]
 
 
 def _form(source: Source) -> tuple[set[Stream], object]:

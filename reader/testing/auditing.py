@@ -1,29 +1,14 @@
 """`audit`: what can be told of a loader that is already built on real data."""
 
 import dataclasses
-import itertools
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from reader.arguments import whole_number
 from reader.errors import FactoryError
-from reader.testing.fingerprints import Epoch, Hashes, read_epoch
+from reader.support.arguments import whole_number
+from reader.testing.evidence import ENDLESS_FACTOR, Evidence, Observation
+from reader.testing.fingerprints import Epoch, read_epoch
 from reader.testing.trial import length_of
-
-_ENDLESS_FACTOR = 10
-
-
-@dataclass(frozen=True)
-class Observation:
-    name: str
-    status: str
-    """ok, problem, or unknown where the rows alone cannot tell."""
-    text: str
-    count: int = 0
 
 
 class Audit:
@@ -84,7 +69,7 @@ def audit(
         else [read_epoch(one, key, label, max_steps or _step_limit(one)) for one in _as_ranks(validation)]
     )
     one_shot = any(hasattr(one, "__next__") for one in loaders) and not any(one.sizes for one in read[-1])
-    evidence = _Evidence(read[:1] if one_shot else read, held, samples, shuffled, capped=max_steps is not None)
+    evidence = Evidence(read[:1] if one_shot else read, held, samples, shuffled, capped=max_steps is not None)
     return Audit(read, list(evidence.observations()))
 
 
@@ -103,207 +88,4 @@ def _as_ranks(loader: Any) -> list[Any]:
 
 def _step_limit(loader: Any) -> int | None:
     length = length_of(loader)
-    return None if length is None else _ENDLESS_FACTOR * length + 100
-
-
-def _joined(ranks: list[Epoch]) -> Hashes:
-    return np.concatenate([one.rows for one in ranks])
-
-
-class _Evidence:
-    def __init__(
-        self, epochs: list[list[Epoch]], held: list[Epoch], samples: int | None, shuffled: bool | None, *, capped: bool
-    ) -> None:
-        self._epochs, self._held, self._samples, self._shuffled, self._capped = epochs, held, samples, shuffled, capped
-        self._rows = [_joined(ranks) for ranks in epochs]
-        self._counts = [np.unique(rows, return_counts=True) for rows in self._rows]
-        self._whole = all(one.finished for ranks in epochs for one in ranks)
-        self._shared = [float(np.isin(b, a).mean()) for a, b in itertools.pairwise(self._rows) if len(b)]
-        # Draws with replacement share 63% of their rows, and a random flip 50%.
-        self._augmented = self._whole and any(share < 0.05 for share in self._shared)
-
-    def observations(self) -> Iterator[Observation]:
-        checks = {
-            "repeats": self._repeats,
-            "epochs": self._same_samples,
-            "order": self._order,
-            "class_mix": self._class_mix,
-        }
-        if len(self._epochs[0]) > 1:
-            checks.update(ranks=self._ranks, steps=self._steps)
-        if self._held:
-            checks.update(validation=self._validation)
-        if self._samples is not None:
-            checks.update(count=self._count)
-        if not self._whole and not self._capped:
-            yield Observation("ending", "problem", f"An epoch went on for over {_ENDLESS_FACTOR} times its len.")
-        for name, check in checks.items():
-            status, text, count = check()
-            if (
-                self._augmented
-                and name in ("repeats", "epochs", "order", "ranks", "validation")
-                and (status == "ok" or name == "epochs")
-            ):
-                status, text = (
-                    "unknown",
-                    "Almost no row comes again, so rows seem to be augmented. Pass key= to pick an id.",
-                )
-            yield Observation(name, status, text, count)
-
-    def _repeats(self) -> tuple[str, str, int]:
-        (distinct, counts), rows = self._counts[0], len(self._rows[0])
-        extra = max(len(found) - len(unique) for found, (unique, _) in zip(self._rows, self._counts))
-        if not extra:
-            return "ok", "No row comes twice in an epoch.", 0
-        text = f"{extra} of {rows} rows are repeats of another in their epoch."
-        # Rows that change by epoch far more often than they repeat are augmented, and so are the data's own twins.
-        varied = self._differing() > 2 * extra + self._may_drop()
-        if (copies := math.gcd(*counts.tolist())) > 1 and rows != self._samples:
-            return "problem", f"{text} Every row comes {copies} times: each worker or rank reads all the data.", extra
-        if (
-            any(not np.array_equal(distinct[counts > 1], unique[n > 1]) for unique, n in self._counts[1:])
-            and not varied
-            and self._moves_repeats()
-        ):
-            return "problem", f"{text} They change by epoch, so the loader pads or draws with replacement.", extra
-        if self._samples is not None and rows > self._samples:
-            return "problem", f"{text} That is more rows than there are samples.", extra
-        return "unknown", f"{text} The data itself may hold equal rows: pass key= to pick an id, or samples=.", extra
-
-    def _moves_repeats(self) -> bool:
-        """Equal rows in the data come as often in every epoch, but for those that dropping takes away."""
-        (first, counts), (second, later) = self._counts[:2]
-        _, left, right = np.intersect1d(first, second, return_indices=True)
-        changed = int((counts[left] != later[right]).sum())
-        return changed > 0 and (len(left) == len(first) == len(second) or changed > 2 * self._may_drop())
-
-    def _differing(self) -> int:
-        return max((len(np.setdiff1d(self._counts[0][0], unique)) for unique, _ in self._counts[1:]), default=0)
-
-    def _may_drop(self) -> int:
-        """An epoch of full minibatches alone may have dropped a short one, and any may not divide among the ranks."""
-        full = all(len(set(one.sizes)) == 1 for one in self._epochs[0])
-        return sum(max(one.sizes, default=0) for one in self._epochs[0]) - 1 if full else len(self._epochs[0]) - 1
-
-    def _same_samples(self) -> tuple[str, str, int]:
-        if len(self._epochs) < 2 or not self._whole:
-            return "unknown", "This needs two whole epochs.", 0
-        if len(set(map(len, self._rows))) > 1:
-            return (
-                "problem",
-                f"The epochs hold {list(map(len, self._rows))} rows.",
-                abs(len(self._rows[0]) - len(self._rows[-1])),
-            )
-        differing = self._differing()
-        if not differing:
-            return (
-                "ok",
-                "Every epoch holds the same rows. A sample that is never served would not show"
-                + (": pass samples=." if self._samples is None else " here."),
-                0,
-            )
-        text = f"{differing} rows of the first epoch are not in a later one."
-        if differing <= self._may_drop():
-            return "ok", f"{text} Dropping a short last minibatch explains that.", differing
-        if differing > 2 * (len(self._rows[0]) - len(self._counts[0][0])):
-            return "unknown", f"{text} Some rows may be augmented, or an epoch may be only part of the data.", differing
-        return "problem", f"{text} Samples are lost, or drawn with replacement.", differing
-
-    def _order(self) -> tuple[str, str, int]:
-        if len(self._epochs) < 2 or len(self._counts[0][0]) < 12:
-            return "unknown", "This needs two epochs of a dozen different rows or more.", 0
-        status = "ok" if self._shuffled is False else "problem"
-        for (a, first), (b, second) in itertools.combinations(enumerate(self._epochs), 2):
-            if np.array_equal(self._rows[a], self._rows[b]):
-                return (
-                    status,
-                    f"Epochs {a} and {b} have the same order. Call set_epoch, or if meant pass shuffled=False.",
-                    len(self._rows[a]),
-                )
-            if self._differing() > self._may_drop() and _same_labels(first, second):
-                return status, f"Epochs {a} and {b} have their labels in the same order.", len(self._rows[a])
-            groups = [_groups(first), _groups(second)]
-            if groups[0] == groups[1] and len(groups[0]) > 3 and min(max(one.sizes) for one in first) > 2:
-                return status, f"Epochs {a} and {b} are made of the same minibatches, in another order.", len(groups[0])
-        return "ok", "The order changes with each epoch.", 0
-
-    def _class_mix(self) -> tuple[str, str, int]:
-        ranks = [one for one in self._epochs[0] if len(one.rows)]
-        known = [one.classes for one in ranks if one.classes is not None]
-        if len(known) < len(ranks):
-            return "unknown", "No class labels were found. Pass label= to pick them.", 0
-        classes, counts = np.unique(np.concatenate(known), return_counts=True)
-        batches = [
-            part
-            for one, labels in zip(ranks, known)
-            for part in np.split(labels, np.cumsum(one.sizes)[:-1])
-            if len(part) > 1
-        ]
-        if not 1 < len(classes) <= counts.sum() / 4 or len(batches) < 2:
-            return "unknown", "This needs several minibatches, and several rows of each class.", 0
-        found = sum(len(np.unique(part)) for part in batches)
-        sizes, repeats = np.unique([len(part) for part in batches], return_counts=True)
-        absent = (1 - counts / counts.sum()) ** sizes[:, None]
-        expected, variance = float(repeats @ (1 - absent).sum(1)), float(repeats @ (absent * (1 - absent)).sum(1))
-        seen, fair = found / len(batches), expected / len(batches)
-        text = f"A minibatch holds {seen:.1f} classes on average, and a fair shuffle gives {fair:.1f}."
-        if found < 0.9 * expected and expected - found > 5 * math.sqrt(variance) and self._shuffled is not False:
-            return "problem", f"{text} The data is sorted by class, and shuffled too little.", len(batches)
-        return "ok", text, 0
-
-    def _ranks(self) -> tuple[str, str, int]:
-        overlap = max(
-            sum(len(np.unique(one.rows)) for one in ranks) - len(unique)
-            for ranks, (unique, _) in zip(self._epochs, self._counts)
-        )
-        if not overlap:
-            return "ok", "No row is served by two ranks.", 0
-        text = f"{overlap} rows are served by a rank although another serves them too."
-        within = sum(len(one.rows) - len(np.unique(one.rows)) for one in self._epochs[0])
-        if within and self._repeats()[0] == "unknown":
-            return (
-                "unknown",
-                f"{text} Single ranks repeat rows as well, so the data itself may hold equal ones.",
-                overlap,
-            )
-        return "problem", f"{text} The shares overlap or are padded, unless the data itself holds equal rows.", overlap
-
-    def _steps(self) -> tuple[str, str, int]:
-        for epoch, ranks in enumerate(self._epochs):
-            steps = [len(one.sizes) for one in ranks]
-            if min(steps) != max(steps):
-                return (
-                    "problem",
-                    f"In epoch {epoch} the ranks take {steps} steps, so some would wait for ever.",
-                    max(steps) - min(steps),
-                )
-        return "ok", "All ranks take the same number of steps.", 0
-
-    def _validation(self) -> tuple[str, str, int]:
-        held = _joined(self._held)
-        leaked = int(np.isin(held, np.concatenate(self._rows)).sum())
-        if leaked:
-            return "problem", f"{leaked} of {len(held)} validation rows are also training rows.", leaked
-        return "ok", "No validation row is a training row, if both loaders transform alike.", 0
-
-    def _count(self) -> tuple[str, str, int]:
-        if not self._whole or self._samples is None:
-            return "unknown", "This needs a whole epoch.", 0
-        gap = self._samples - len(self._rows[0])
-        return (
-            "ok" if 0 <= gap <= self._may_drop() else "problem",
-            f"An epoch has {len(self._rows[0])} rows for {self._samples} samples.",
-            abs(gap),
-        )
-
-
-def _groups(ranks: list[Epoch]) -> set[bytes]:
-    return {np.sort(part).tobytes() for one in ranks for part in np.split(one.rows, np.cumsum(one.sizes)[:-1])}
-
-
-def _same_labels(first: list[Epoch], second: list[Epoch]) -> bool:
-    """Augmentation hides the rows' order, but not the labels'."""
-    left, right = first[0].classes, second[0].classes
-    if left is None or right is None or not np.array_equal(left, right):
-        return False
-    return bool(len(left) - np.unique(left, return_counts=True)[1].max(initial=0) >= 20)
+    return None if length is None else ENDLESS_FACTOR * length + 100

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from reader.arguments import one_of, whole_number
 from reader.errors import ArgumentError
+from reader.support.arguments import one_of, whole_number
 from reader.testing import watchdog
 from reader.testing.cases import Case
 from reader.testing.catalogue import INVARIANTS

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reader.dtypes import float_dtype
+from reader.support.dtypes import float_dtype
 from reader.testing import arrays
 from reader.testing.cases import Case
 from reader.testing.data import WIDTH, feature_ids, true_features

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from reader.arguments import one_of
+from reader.support.arguments import one_of
 from reader.testing.cases import Case
 
 NEEDS = {

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reader.errors import ReaderError
-from reader.extras import from_extra
+from reader.support.extras import from_extra
 from reader.testing.auditing import Audit
 from reader.testing.cases import Case
 from reader.testing.probe import probe

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from reader.arguments import suggest
 from reader.errors import FactoryError
 from reader.minibatch import Matrix
+from reader.support.arguments import suggest
 from reader.testing.cases import Case
 from reader.testing.data import Data, sequence_length
 from reader.testing.decoding import WrongForm

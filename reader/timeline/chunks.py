@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import int64, uint64
 
-from reader.dtypes import Array, Ids
-from reader.jit import inline, kernel
+from reader.native.jit import inline, kernel
+from reader.support.dtypes import Array, Ids
 from reader.timeline.shuffles import absorb, offsets_in_window, shuffle
 
 _CHUNKS, _SHORT_CHUNK, _LANES = uint64(4), uint64(5), uint64(6)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from reader.arguments import whole_number
-from reader.dtypes import Ids
 from reader.errors import ArgumentError
+from reader.support.arguments import whole_number
+from reader.support.dtypes import Ids
 from reader.timeline.order import Order
 from reader.timeline.schedule import REQUEST_DATA_SIZE, Schedule
 from reader.timeline.sequences import SequenceSchedule, Sweeps

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import flag, whole_number
-from reader.dtypes import Array, Ids
 from reader.errors import ArgumentError
+from reader.support.arguments import flag, whole_number
+from reader.support.dtypes import Array, Ids
 from reader.timeline import chunks, shuffles
 from reader.timeline.schedule import Run, Shard, positions_of
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reader.dtypes import Ids
 from reader.errors import ArgumentError
+from reader.support.dtypes import Ids
 from reader.timeline import chunks
 
 MODES = ("partial", "full", "drop")

@@ -6,10 +6,10 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from reader.dtypes import Array, Ids
 from reader.errors import ArgumentError
-from reader.jit import kernel
-from reader.segments import offsets_of
+from reader.native.jit import kernel
+from reader.native.segments import offsets_of
+from reader.support.dtypes import Array, Ids
 from reader.timeline.order import Order
 from reader.timeline.schedule import Run, Schedule
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from numpy import int64, uint32, uint64
 
-from reader.dtypes import Array, Ids
-from reader.jit import inline, kernel
+from reader.native.jit import inline, kernel
+from reader.support.dtypes import Array, Ids
 
 # A Feistel network with tiny halves is measurably biased, so small windows are dealt from a table.
 LARGEST_TABLE = 1024

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from reader.dtypes import FLOAT32, FLOAT64, Array, DType, Ids, is_real
 from reader.errors import ArgumentError
 from reader.sources.base import Stream
 from reader.sources.ragged import Form
+from reader.support.dtypes import FLOAT32, FLOAT64, Array, DType, Ids, is_real
 
 
 @dataclass(frozen=True)

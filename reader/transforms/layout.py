@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from reader.arguments import one_of
 from reader.errors import ArgumentError
 from reader.sources.base import Stream
+from reader.support.arguments import one_of
 from reader.transforms.base import Conversion, require_real
 
 _MOST_CHANNELS = 4

@@ -3,10 +3,10 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import Array
 from reader.errors import ArgumentError
 from reader.sources.base import Stream
 from reader.sources.statistics import mean_std
+from reader.support.dtypes import Array
 from reader.transforms.base import Context, Conversion, Transform, require_real, working_dtype
 
 

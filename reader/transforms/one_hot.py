@@ -3,10 +3,10 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import whole_number
-from reader.dtypes import Array
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Stream
+from reader.support.arguments import whole_number
+from reader.support.dtypes import Array
 from reader.transforms.base import Context, Conversion, Transform, require_real
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import Array, Ids
 from reader.errors import ArgumentError
 from reader.sources.base import Stream
 from reader.sources.foreign import conform, stream_like
+from reader.support.dtypes import Array, Ids
 from reader.transforms.base import Context, RowStep, Transform
 
 

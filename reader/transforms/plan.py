@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from reader.arguments import one_of
-from reader.dtypes import FLOAT32, FLOAT64, Array, DType, float_dtype, is_floating
 from reader.errors import ArgumentError
 from reader.sources.base import Source
+from reader.support.arguments import one_of
+from reader.support.dtypes import FLOAT32, FLOAT64, Array, DType, float_dtype, is_floating
 from reader.transforms.base import Context, Conversion, RowStep, Step, Transform, as_list, require_real
 from reader.transforms.layout import to_layout
 from reader.transforms.per_sample import PerSample

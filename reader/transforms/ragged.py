@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import whole_number
 from reader.errors import ArgumentError
 from reader.sources.base import Stream
 from reader.sources.ragged import Form
+from reader.support.arguments import whole_number
 from reader.transforms.base import Context, Conversion, Step, Transform, Unpacking
 from reader.transforms.per_sample import PerSample
 

@@ -1,9 +1,9 @@
 import math
 from typing import Any
 
-from reader.arguments import whole_number
 from reader.errors import ArgumentError
 from reader.sources.base import Stream
+from reader.support.arguments import whole_number
 from reader.transforms.base import Context, Conversion, Transform
 
 

@@ -239,9 +239,11 @@ class ndarray:
 
 
 class csr_matrix:
-    def __init__(self, arg1, shape=None):
-        assert all(isinstance(part, ndarray) for part in arg1)
-        self._parts, self.shape = arg1, shape
+    def __init__(self, arg1):
+        assert arg1.format == "csr"
+        assert arg1.dtype.kind in "bfc"
+        self._parts = list(map(sys.modules["cupy"].asarray, (arg1.data, arg1.indices, arg1.indptr)))
+        self.shape = arg1.shape
 
     def get(self, stream=None):
         return scipy.sparse.csr_array(tuple(part.get() for part in self._parts), self.shape)

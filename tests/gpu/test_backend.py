@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from fixtures import sound
 from reader import (
+    ArgumentError,
     DataError,
     DataReader,
     Flip,
@@ -187,3 +188,6 @@ def test_sparse_rows_and_sequences_are_moved(cupy, beside):
         assert_same(on_gpu, on_host)
     kept = DataReader(source, 3, device="cuda", host_streams=["words"]).GetMinibatch()
     assert type(kept["words"]) is type(kept["words_offsets"]) is np.ndarray
+    counts = sources.arrays(bags=scipy.sparse.csr_array(np.eye(3, dtype=int)))
+    with pytest.raises(ArgumentError, match="CuPy has no sparse int64"):
+        DataReader(counts, 3, device="cuda")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reader import Normalize, OneHot, sources
-from reader.dtypes import FLOATS, float_dtype
+from reader.support.dtypes import FLOATS, float_dtype
 
 STORED = ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", *FLOATS]
 SERVED = [None, *FLOATS]

@@ -10,14 +10,14 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-from reader.buffers import BufferPool
 from reader.devices.cuda import resident, streamed
 from reader.devices.cuda.discovery import load_cupy
 from reader.devices.host import Host
-from reader.devices.outputs import framework
-from reader.dtypes import Ids
 from reader.errors import ArgumentError, DeviceError
+from reader.native.buffers import BufferPool
 from reader.sources.base import Source
+from reader.support.dtypes import Ids
+from reader.support.extras import framework
 from reader.transforms import Conversion, Plan
 
 MODES = ("resident", "streamed")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import DType, Ids
+from reader.support.dtypes import DType, Ids
 from reader.transforms import Conversion
 
 NAME = "fill_block"

@@ -8,8 +8,8 @@ import numpy as np
 
 from reader.devices.cuda.kernel import Kernel
 from reader.devices.recipe import Recipe
-from reader.dtypes import Array, Ids
 from reader.sources.base import Source
+from reader.support.dtypes import Array, Ids
 from reader.transforms import Conversion, Plan
 from reader.transforms.one_hot import bad_label, bad_rows
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from reader.devices.cuda.kernel import Kernel
-from reader.dtypes import Array, Ids
+from reader.support.dtypes import Array, Ids
 from reader.transforms import Conversion
 from reader.transforms.one_hot import bad_label, bad_rows
 

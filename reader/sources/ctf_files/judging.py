@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from reader.dtypes import Array
 from reader.errors import DataError, DataWarning
 from reader.sources.ctf_files.streams import Samples
 from reader.sources.text import fields
 from reader.sources.text.fields import BEGINS, COUNT, FIRST, GREATEST, ID, KIND, LINE, ODD, START
 from reader.sources.text.scanning import Chunk, first_at_least, odd_pair
+from reader.support.dtypes import Array
 
 _NUMBER = rb"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _GLUED, _NEXT_SIGN = re.compile(rb"[+-]?%b(?:[+-]%b)+" % (_NUMBER, _NUMBER)), re.compile(rb"(?<=[\d.])[+-]")

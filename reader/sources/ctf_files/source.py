@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import flag, suggest, whole_number
-from reader.dtypes import Array, DType, float_dtype
 from reader.errors import DataError, DataWarning
-from reader.segments import offsets_of
+from reader.native.segments import offsets_of
 from reader.sources.base import Source
 from reader.sources.ctf_files.judging import Complaints, part_glued_numbers, sound_fields
 from reader.sources.ctf_files.streams import Samples, Wanted, wanted_streams
@@ -21,6 +19,8 @@ from reader.sources.text import fields
 from reader.sources.text.chunks import not_text
 from reader.sources.text.fields import ID, NAME, NUMBER
 from reader.sources.text.scanning import Chunk, Growing, no_rows, scanned
+from reader.support.arguments import flag, suggest, whole_number
+from reader.support.dtypes import Array, DType, float_dtype
 
 
 def ctf(

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reader.arguments import flag, one_of, whole_number
-from reader.dtypes import Array, DType
 from reader.errors import ArgumentError, DataError
-from reader.segments import copy_runs, offsets_of
+from reader.native.segments import copy_runs, offsets_of
 from reader.sources.ragged import Sparse
 from reader.sources.text import fields
 from reader.sources.text.fields import COUNT, FIRST, GREATEST, KIND, LINE
 from reader.sources.text.scanning import Chunk, Growing
+from reader.support.arguments import flag, one_of, whole_number
+from reader.support.dtypes import Array, DType
 
 
 class Wanted(NamedTuple):

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import whole_number
 from reader.errors import DataError
 from reader.sources.base import Source
-from reader.sources.classes import NumberedClasses
 from reader.sources.files import FilePath
+from reader.sources.labels.classes import NumberedClasses
 from reader.sources.pictures.column import Pictures
-from reader.sources.pictures.listing import class_id, label_file, list_images, number_rows
+from reader.sources.pictures.label_files import class_id, label_file, number_rows
+from reader.sources.pictures.listing import list_images
+from reader.support.arguments import whole_number
 
 # Rounding puts a box's numbers a little past the edge. Pixels put them far past it.
 _SLACK = 0.01

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reader.arguments import one_of, whole_number
-from reader.dtypes import Array, Ids
 from reader.errors import DataError
 from reader.sources.base import Imaging, Piece, Source, Stream
 from reader.sources.pictures.decoding import Picture, file_bytes
+from reader.support.arguments import one_of, whole_number
+from reader.support.dtypes import Array, Ids
 
 _TRIED_FOR_SIZE = 20
 _CACHE_LOCK = threading.Lock()

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import Array
 from reader.errors import DataError, ReaderError
-from reader.extras import from_extra
+from reader.support.dtypes import Array
+from reader.support.extras import from_extra
 
 IN_ARCHIVE = re.compile(r"(?<=\.zip)@", re.IGNORECASE)
 MOST_PIXELS = 80_000_000

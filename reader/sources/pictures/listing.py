@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reader.arguments import suggest
-from reader.dtypes import Ids
 from reader.errors import ArgumentError, DataError
-from reader.sources.classes import NumberedClasses
 from reader.sources.files import as_path, as_paths, open_bytes
+from reader.sources.labels.classes import NumberedClasses, checked_classes
 from reader.sources.pictures.decoding import IN_ARCHIVE, image_suffixes, is_image
-from reader.sources.tables.labels import checked_classes
+from reader.support.arguments import suggest
+from reader.support.dtypes import Ids
 
 
 class Listing(NamedTuple):
@@ -180,29 +179,3 @@ def _class_in(place: str, path: str, ids: dict[str, int]) -> int:
         held = f"holds the classes {sorted(found)}" if found else "holds none of the classes as a whole word"
         raise DataError(f"{place}: {path!r} {held}, but must hold just one. Rename it, or use a map file.")
     return ids[found.pop()]
-
-
-def label_file(image: str) -> Path:
-    """In the nearest `images` folder's twin, `labels`; or else beside the image."""
-    parts = list(Path(image).with_suffix(".txt").parts)
-    nearest = [index for index, part in enumerate(parts[:-1]) if part in ("images", "JPEGImages", "imgs")][-1:]
-    places = [*(Path(*parts[:index], "labels", *parts[index + 1 :]) for index in nearest), Path(*parts)]
-    return next((file for place in places for file in (place, place.with_suffix(".TXT")) if file.exists()), places[0])
-
-
-def number_rows(file: Path, width: int | None) -> Iterator[tuple[str, list[float]]]:
-    for place, line in lines_of(file):
-        try:
-            numbers = list(map(float, line.split()))
-        except ValueError:
-            numbers = []
-        if not numbers or width not in (None, len(numbers)) or not np.isfinite(numbers).all():
-            raise DataError(f"{place}: {line[:80]!r} must be {width or 'some'} numbers, parted by spaces.")
-        yield place, numbers
-
-
-def class_id(place: str, number: float, classes: Sequence[str] | None) -> int:
-    limit = len(classes) if classes else 2**24
-    if not number.is_integer() or not 0 <= number < limit:
-        raise DataError(f"{place}: the class {number:g} must be a whole number from 0 to {limit - 1}.")
-    return int(number)

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import whole_number
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Imaging, Source
 from reader.sources.files import FilePath, FilePaths
 from reader.sources.pictures.column import Pictures
-from reader.sources.pictures.listing import class_id, label_file, list_images, number_rows
+from reader.sources.pictures.label_files import class_id, label_file, number_rows
+from reader.sources.pictures.listing import list_images
+from reader.support.arguments import whole_number
 
 UNDECIDED = -1234.0
 """darknet's mark for a comparison that its loss ignores."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy import uint32, uint64
 
-from reader.dtypes import Array, Ids
-from reader.jit import inline, kernel
+from reader.native.jit import inline, kernel
+from reader.support.dtypes import Array, Ids
 from reader.timeline.shuffles import absorb
 
 

@@ -10,7 +10,7 @@ from multiprocessing.managers import BaseManager
 from typing import Any, NamedTuple
 
 from reader.errors import ArgumentError
-from reader.extras import from_extra
+from reader.support.extras import from_extra
 
 _CAUSES = {
     "timed ?out|kind: Timeout": "the server did not answer in time",

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import DType, float_dtype
 from reader.errors import DataError
 from reader.sources.base import Stream
-from reader.sources.classes import NumberedClasses
+from reader.sources.labels.classes import NumberedClasses
+from reader.support.dtypes import DType, float_dtype
 
 NAME = "manifest.json"
 FORMAT, VERSION = "minibatch-reader shards", 1

@@ -12,12 +12,12 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 
 from reader.errors import ArgumentError, DataError
-from reader.extras import from_extra
 from reader.sources.sharded import client
 from reader.sources.sharded.credentials import Credentials
 from reader.sources.sharded.manifest import NAME
 from reader.sources.sharded.storage import Missing, Runs, check_size
-from reader.workers import unwanted
+from reader.support.extras import from_extra
+from reader.support.workers import unwanted
 
 _PUBLIC_OPTIONS = (
     "endpoint",

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import whole_number
-from reader.buffers import BufferPool
-from reader.dtypes import Array, Ids
 from reader.errors import ArgumentError, DataError
-from reader.segments import count_from
+from reader.native.buffers import BufferPool
+from reader.native.segments import count_from
 from reader.sources.base import Piece, Source, Stream
 from reader.sources.files import FilePath, as_path, as_url
 from reader.sources.sharded import checks, manifest
 from reader.sources.sharded.manifest import Manifest, shard_name
 from reader.sources.sharded.remote import Remote
 from reader.sources.sharded.storage import Disk, Missing, Storage
-from reader.workers import share_out
+from reader.support.arguments import whole_number
+from reader.support.dtypes import Array, Ids
+from reader.support.workers import share_out
 
 # Longer runs are cut, so that threads share them and each part is checked while it is in the cache.
 _LONGEST_READ = 1 << 20

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from reader.errors import DataError
-from reader.machine import cores
+from reader.support.machine import cores
 
 Runs: TypeAlias = Sequence[tuple[int, memoryview]]
 """Where each starts in the file, and the bytes to fill."""

@@ -1,11 +1,9 @@
-"""`convert`: rows into shards, through a draft folder that gets its name only once it is whole."""
+"""`convert`: rows into shards, and a manifest."""
 
 import hashlib
 import itertools
 import os
-import re
 import secrets
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,20 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from reader.arguments import flag, whole_number
-from reader.dtypes import Array, DType, is_real
 from reader.errors import ArgumentError, DataError
 from reader.minibatch import Minibatch
 from reader.sources.base import Source
-from reader.sources.classes import NumberedClasses
 from reader.sources.files import BLOCK_BYTES, FilePath, as_path, as_url
 from reader.sources.foreign import as_source
+from reader.sources.labels.classes import NumberedClasses, shared_classes
 from reader.sources.locks import sole_use
 from reader.sources.memory import arrays
 from reader.sources.sharded import checks, manifest
+from reader.sources.sharded.drafts import drafting, sync
 from reader.sources.sharded.manifest import Manifest, shard_name
 from reader.sources.sharded.source import shards
-from reader.sources.views import shared_classes
+from reader.support.arguments import flag, whole_number
+from reader.support.dtypes import Array, DType, is_real
 from reader.timeline import Order
 from reader.timeline.order import usual_window
 
@@ -35,8 +33,6 @@ _PAGE = 4096
 _LANES = 64
 # What a reader spends on each row of a window, beside the row.
 _INDEX_BYTES = 16
-_OWN_FILE = re.compile(rf"{re.escape(manifest.NAME)}|shard-\d{{5,}}\.npy")
-_DRAFT = re.compile(r".*\.partial-[0-9a-f]{8}", re.DOTALL)
 
 
 def convert(
@@ -62,24 +58,8 @@ def convert(
     order = {name: whole_number(name, value, 1) for name, value in given.items() if value is not None}
     Order.checked(1, 0, chunk=1, lanes=lanes)
     parts, shard_bytes = _parts(source), whole_number("shard_bytes", shard_bytes, 1)
-    refuse_to_replace(target, overwrite)
-    # Some folders cannot be swapped for another, and an empty one may have been given its owner and mode.
-    stays = target.exists() and (
-        not (target / manifest.NAME).exists() or os.path.ismount(target) or target == Path.cwd()
-    )
-    draft = (target if stays else target.parent) / f"{target.name}.partial-{secrets.token_hex(4)}"
-    try:
-        draft.mkdir(parents=True)
+    with drafting(target, overwrite) as draft:
         _Writer(draft, shard_bytes, progress).write(parts, order)
-        _sync(draft)
-        refuse_to_replace(target, overwrite)
-        (_move_into if stays else _swap)(draft, target)
-    except OSError as error:
-        if error.filename is not None and not Path(os.fsdecode(error.filename)).is_relative_to(target.parent):
-            raise  # The source's own.
-        raise DataError(f"{target} was not written: {error.strerror or error}.") from error
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
     return shards(target)
 
 
@@ -95,52 +75,6 @@ def _served(minibatch: Minibatch, classes: Any) -> Source:
     source = arrays(**minibatch)
     source.classes = classes
     return source
-
-
-def refuse_to_replace(target: Path, overwrite: bool) -> None:
-    try:
-        names = [name for name in os.listdir(target) if not _DRAFT.fullmatch(name)]
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        raise ArgumentError(f"{target}: {error.strerror}. Give another folder.") from error
-    if not all(map(_OWN_FILE.fullmatch, names)):
-        raise ArgumentError(f"{target} exists, and holds more than converted data. Give another folder.")
-    if names and not overwrite:
-        raise ArgumentError(f"{target} exists. Give another folder, or pass overwrite=True (--overwrite).")
-
-
-def _move_into(draft: Path, target: Path) -> None:
-    """The folder does not open until the manifest is there, so that goes first and comes last."""
-    for old in [target / manifest.NAME, *target.glob("shard-*.npy")]:
-        old.unlink(missing_ok=True)
-    for shard in list(draft.glob("*.npy")):
-        shard.rename(target / shard.name)
-    _sync(target)
-    (draft / manifest.NAME).rename(target / manifest.NAME)
-    _sync(target)
-
-
-def _swap(draft: Path, target: Path) -> None:
-    old = draft.with_name(f"{draft.name}-old")
-    try:
-        if target.exists():
-            shutil.copymode(target, draft)
-            target.rename(old)
-        draft.rename(target)
-    finally:
-        if old.exists() and not target.exists():
-            old.rename(target)
-    _sync(target.parent)
-    shutil.rmtree(old, ignore_errors=True)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 class _Writer:
@@ -165,7 +99,7 @@ class _Writer:
         file = self._folder / manifest.NAME
         names = counted, [(key, list(names)) for key, names in self._categories.items()], self._feature_names
         file.write_bytes(Manifest(self._salt, *sizes, self._described, self._rows, order, *names, digests).dump())
-        _sync(file)
+        sync(file)
 
     def _begin(self, first: Source) -> None:
         for stream in first.streams:

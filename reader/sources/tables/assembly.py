@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reader.arguments import one_of
-from reader.dtypes import Array, DType, float_dtype
 from reader.errors import ArgumentError, DataError, DataWarning
 from reader.sources.base import Source
+from reader.sources.labels.classes import checked_classes
+from reader.sources.labels.numbering import Number, number_labels, refuse_quantities
+from reader.sources.labels.vocabulary import Vocabulary
 from reader.sources.memory import Arrays
 from reader.sources.tables.body import Body
 from reader.sources.tables.categories import Encoder
-from reader.sources.tables.cells import Vocabulary
 from reader.sources.tables.columns import Columns, Selection
-from reader.sources.tables.labels import Number, checked_classes, number_labels, refuse_quantities
 from reader.sources.views import concat
+from reader.support.arguments import one_of
+from reader.support.dtypes import Array, DType, float_dtype
 
 
 class Request(NamedTuple):

@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reader.dtypes import FLOAT64, Array, DType
-from reader.machine import cores
-from reader.progress import showing_progress
+from reader.sources.labels.vocabulary import Vocabulary
 from reader.sources.tables import scanner
-from reader.sources.tables.cells import Cells, Vocabulary
+from reader.sources.tables.cells import Cells
 from reader.sources.tables.columns import Columns
-from reader.sources.tables.dialect import MISSING_TEXT
 from reader.sources.tables.layout import Layout
 from reader.sources.text import lanes
 from reader.sources.text.chunks import TextFile, as_array, count_lines, lines_before, not_text
+from reader.sources.text.missing import MISSING_TEXT
+from reader.support.dtypes import FLOAT64, Array, DType
+from reader.support.machine import cores
+from reader.support.progress import showing_progress
 
 NO_CODE = -1
 _MOST_THREADS = _CHUNKS_A_BLOCK = 8

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import Array
 from reader.errors import ArgumentError, DataError
+from reader.sources.labels.numbering import Number, Numbering, look_up
+from reader.sources.labels.vocabulary import Vocabulary
 from reader.sources.tables.body import NO_CODE, Body
-from reader.sources.tables.cells import Vocabulary
 from reader.sources.tables.columns import Columns
-from reader.sources.tables.labels import Number, Numbering, look_up
+from reader.support.dtypes import Array
 
 MOST_CATEGORIES = 10_000
 

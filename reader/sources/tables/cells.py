@@ -1,18 +1,16 @@
 """The cells that the scanner leaves to Python: text, missing values, rare numbers and mistakes."""
 
-import itertools
 import math
 import re
-from collections.abc import Callable
 from pathlib import Path
 
-from reader.dtypes import DType, overflow_threshold
 from reader.errors import DataError
+from reader.sources.labels.vocabulary import missing_label
 from reader.sources.tables.columns import Columns
-from reader.sources.tables.dialect import MISSING_NUMBER
 from reader.sources.tables.layout import Layout
+from reader.sources.text.missing import MISSING_NUMBER
+from reader.support.dtypes import DType, overflow_threshold
 
-_MANY = 10_000
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!)")
 
 
@@ -28,26 +26,6 @@ class LateComma(DataError):
     def __init__(self, message: str, cell: str = "") -> None:
         super().__init__(message)
         self.could_be_thousands = bool(re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell))
-
-
-class Vocabulary:
-    """A text column's distinct cells, numbered as they first appear."""
-
-    def __init__(self, when_many: Callable[["Vocabulary"], None] | None = None) -> None:
-        self._when_many = when_many
-        self.codes: dict[str, int] = {}
-        self.places: list[Callable[[], str]] = []
-
-    def code(self, cell: str, place: Callable[[], str]) -> int:
-        code = self.codes.setdefault(cell, len(self.codes))
-        if code == len(self.places):
-            self.places.append(place)
-            if code == _MANY and self._when_many:
-                self._when_many(self)
-        return code
-
-    def forget_after(self, count: int) -> None:
-        self.codes, self.places = dict(itertools.islice(self.codes.items(), count)), self.places[:count]
 
 
 class Cells:
@@ -118,7 +96,3 @@ class Cells:
         )
         error.line = line
         return error
-
-
-def missing_label(place: str, cell: str) -> DataError:
-    return DataError(f"{place}: the label is missing ({cell!r}). Remove the row, or give it a label.")

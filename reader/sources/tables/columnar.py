@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reader.dtypes import Array, overflow_threshold
 from reader.errors import DataError
-from reader.extras import from_extra
-from reader.progress import showing_progress
 from reader.sources.base import Source
 from reader.sources.files import BLOCK_BYTES, FilePaths, as_paths
 from reader.sources.formats import refuse_other_format
+from reader.sources.labels.vocabulary import Vocabulary, missing_label
 from reader.sources.tables.assembly import Part, Request
 from reader.sources.tables.body import NO_CODE, Body
-from reader.sources.tables.cells import Vocabulary, missing_label
 from reader.sources.tables.columns import Columns, Heading, hardly_repeats
 from reader.sources.tables.passes import read_blocks, read_sample, read_whole
 from reader.sources.text.numbers import parse_number
+from reader.support.dtypes import Array, overflow_threshold
+from reader.support.extras import from_extra
+from reader.support.progress import showing_progress
 
 # Columns are written into rows, which is fast only while these rows stay in the cache.
 _TILE_BYTES = 1 << 19

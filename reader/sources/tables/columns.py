@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reader.arguments import suggest, whole_number
 from reader.errors import ArgumentError
+from reader.support.arguments import suggest, whole_number
 
 
 class Heading(NamedTuple):

@@ -8,11 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from reader.errors import DataError
+from reader.sources.text.missing import MISSING_NUMBER
 from reader.sources.text.numbers import parse_number
-
-MISSING_TEXT = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "nan", "NaN"})
-# These could be real classes, so only a numeric column takes them as missing.
-MISSING_NUMBER = MISSING_TEXT | {"na", "null", "NULL", "None", "<NA>", "\\N"}
 
 _COMMA_NUMBER = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")

@@ -4,7 +4,8 @@ import itertools
 import re
 
 from reader.errors import DataError
-from reader.sources.tables.dialect import MISSING_NUMBER, Dialect, Record
+from reader.sources.tables.dialect import Dialect, Record
+from reader.sources.text.missing import MISSING_NUMBER
 
 
 class Top:

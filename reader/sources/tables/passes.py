@@ -6,8 +6,8 @@ from typing import Protocol
 from reader.errors import DataError
 from reader.sources.base import Source
 from reader.sources.files import BLOCK_BYTES
+from reader.sources.labels.vocabulary import Vocabulary
 from reader.sources.tables.assembly import Assembly, Part, Request, sample_of
-from reader.sources.tables.cells import Vocabulary
 
 
 class TableFile(Protocol):

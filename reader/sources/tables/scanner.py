@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from numpy import int64, uint64
 
-from reader.dtypes import Array
-from reader.jit import inline, kernel
-from reader.sources.text.chunks import CR, LF, ends_line, is_blank, next_line
+from reader.native.jit import inline, kernel
+from reader.sources.text.chunks import CR, LF, ends_line, is_blank, next_line, note_edges
 from reader.sources.text.lanes import REACH, scan_decimals, scan_short_wholes
 from reader.sources.text.numbers import scan_number
 from reader.sources.text.words import matches, trailing_zeros, word_at
+from reader.support.dtypes import Array
 
 _SPACE, _QUOTE = b' "'
 _NOT_AVAILABLE = uint64(int.from_bytes(b"#N/A", "little"))
@@ -90,12 +90,7 @@ def _split(text: Array, start: int, stop: int, syntax: Syntax, edges: Array) -> 
         marks = matches(text, at, syntax.separator)
         if syntax.collapse:
             marks |= matches(text, at, syntax.second) | matches(text, at, syntax.third) | ~in_line
-            changes = marks ^ (marks << uint64(1) | after_separator)
-            after_separator = marks >> uint64(63)
-            while changes:
-                edges[count] = at + trailing_zeros(changes)
-                count += uint64(1)
-                changes &= changes - uint64(1)
+            count, after_separator = note_edges(marks, after_separator, at, edges, count), marks >> uint64(63)
         else:
             marks = marks & in_line | end
             while marks:

@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from reader.arguments import flag, whole_number
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Source
 from reader.sources.files import FilePaths, as_paths
 from reader.sources.formats import refuse_other_format
+from reader.sources.labels.vocabulary import Vocabulary
 from reader.sources.tables.assembly import Part, Request
 from reader.sources.tables.body import BodyReader
-from reader.sources.tables.cells import LateComma, Vocabulary, WidthError
+from reader.sources.tables.cells import LateComma, WidthError
 from reader.sources.tables.columns import Columns, Heading
 from reader.sources.tables.dialect import TAB, TAB_RUNS, USUAL_SEPARATORS, WHITESPACE, Separator
 from reader.sources.tables.layout import Hints, read_layout
 from reader.sources.tables.passes import read_blocks, read_sample, read_whole
 from reader.sources.text.chunks import open_text
+from reader.support.arguments import flag, whole_number
 
 Column = int | str
 

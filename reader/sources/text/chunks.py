@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from reader.dtypes import Array
 from reader.errors import ArgumentError, DataError
-from reader.jit import inline, kernel
+from reader.native.jit import inline, kernel
 from reader.sources.files import open_bytes
-from reader.sources.text.words import PADDING, matches, ones
+from reader.sources.text.words import PADDING, matches, ones, trailing_zeros
+from reader.support.dtypes import Array
 
 CHUNK_BYTES = 1 << 20
 LONGEST_LINE = 1 << 25
@@ -35,6 +35,17 @@ def is_blank(byte: int) -> bool:
 @inline
 def next_line(text: Array, end: int, stop: int) -> int:
     return end + (2 if text[end] == CR and end + 1 < stop and text[end + 1] == LF else 1)
+
+
+@inline
+def note_edges(blanks: Any, after_blank: Any, at: int, edges: Array, count: Any) -> Any:
+    """Add where cells start and stop among 64 bytes, of which `blanks` has a bit for each that parts them."""
+    changes = blanks ^ (blanks << uint64(1) | after_blank)
+    while changes:
+        edges[count] = at + trailing_zeros(changes)
+        count += uint64(1)
+        changes &= changes - uint64(1)
+    return count
 
 
 @kernel

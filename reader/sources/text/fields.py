@@ -9,12 +9,12 @@ from typing import Any
 
 from numpy import int64, uint64
 
-from reader.dtypes import Array
-from reader.jit import inline, kernel
-from reader.sources.text.chunks import CR, LF, ends_line, is_blank, next_line
+from reader.native.jit import inline, kernel
+from reader.sources.text.chunks import CR, LF, ends_line, is_blank, next_line, note_edges
 from reader.sources.text.lanes import REACH, scan_decimals, scan_short_wholes
 from reader.sources.text.numbers import digit_run, scan_number
 from reader.sources.text.words import matches, trailing_zeros, word_at
+from reader.support.dtypes import Array
 
 _SPACE, _TAB, _PIPE, _HASH, _COLON, _POINT, _ZERO = b" \t|#:.0"
 _QID = uint64(int.from_bytes(b"qid:", "little"))
@@ -40,11 +40,7 @@ def _split(text: Array, at: int, ender: int, edges: Array, cells: int) -> tuple[
         ends = matches(text, at, LF) | matches(text, at, CR) | matches(text, at, ender)
         end = ends & (~ends + uint64(1))
         blanks = matches(text, at, _SPACE) | matches(text, at, _TAB) | ~(end - uint64(1))
-        changes, after_blank = blanks ^ (blanks << uint64(1) | after_blank), blanks >> uint64(63)
-        while changes:
-            edges[count] = at + trailing_zeros(changes)
-            count += uint64(1)
-            changes &= changes - uint64(1)
+        count, after_blank = note_edges(blanks, after_blank, at, edges, count), blanks >> uint64(63)
         if end:
             return int(int64(count >> uint64(1))), at + trailing_zeros(end)
         at += 64

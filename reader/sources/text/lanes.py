@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy import float64, int32, int64, uint32, uint64
 
-from reader.dtypes import Array
-from reader.jit import inline, kernel
+from reader.native.jit import inline, kernel
 from reader.sources.text.numbers import ZEROS, digits_value, not_digits
 from reader.sources.text.words import trailing_zeros, word_at
+from reader.support.dtypes import Array
 
 LANES = 8
 SCRATCH_ROWS = 7

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy import float64, int64, uint64
 
-from reader.dtypes import Array
-from reader.jit import inline
+from reader.native.jit import inline
 from reader.sources.text.words import leading_zeros, trailing_zeros, wide_product, word_at
+from reader.support.dtypes import Array
 
 _LEAST_EXPONENT, _GREATEST_EXPONENT = -330, 310
 _WHOLE_POWERS = np.array([10**n for n in range(20)], np.uint64)

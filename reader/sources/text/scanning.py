@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import FLOAT64, Array, DType, overflow_threshold
 from reader.errors import DataError
-from reader.machine import cores
-from reader.progress import showing_progress
-from reader.segments import copy_runs, offsets_of
+from reader.native.segments import copy_runs, offsets_of
 from reader.sources.text import fields, lanes
 from reader.sources.text.chunks import as_array, count_lines, not_text, open_text
 from reader.sources.text.numbers import parse_number
+from reader.support.dtypes import FLOAT64, Array, DType, overflow_threshold
+from reader.support.machine import cores
+from reader.support.progress import showing_progress
 
 _MOST_THREADS = 8
 _CELL = re.compile(rb"[^ \t\r\n|]{0,60}")

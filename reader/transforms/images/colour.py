@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from reader.dtypes import Array
 from reader.errors import DataError
-from reader.jit import inline, kernel
+from reader.native.jit import inline, kernel
+from reader.support.dtypes import Array
 from reader.transforms.images.frames import ImageTransform, either_way, in_range
 
 

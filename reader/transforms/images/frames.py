@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import whole_number
-from reader.dtypes import Array
 from reader.errors import ArgumentError
+from reader.support.arguments import whole_number
+from reader.support.dtypes import Array
 
 _LONGEST_SIDE = 32_000
 _EVERYWHERE = 1e9

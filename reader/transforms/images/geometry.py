@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from reader.arguments import flag, whole_number
-from reader.dtypes import Array
+from reader.support.arguments import flag, whole_number
+from reader.support.dtypes import Array
 from reader.transforms.images.frames import Frames, ImageTransform, as_size, between, either_way, in_range
 
 

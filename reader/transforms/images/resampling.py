@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from reader.dtypes import Array, Ids
-from reader.extras import from_extra
+from reader.support.dtypes import Array, Ids
+from reader.support.extras import from_extra
 from reader.transforms.images.frames import Frames
 
 # From this much shrinking on, whole blocks are averaged first, since a blur's cost grows with its width.

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import Array, Ids, is_real
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Imaging, Piece, Source, Stream
 from reader.sources.pictures.column import PictureColumn, unequal_size
+from reader.support.dtypes import Array, Ids, is_real
 from reader.timeline import shuffles
 from reader.transforms.base import Context, Conversion, Transform, as_list
 from reader.transforms.images import resampling

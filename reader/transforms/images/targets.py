@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from reader.arguments import one_of, whole_number
-from reader.dtypes import FLOAT32, Array, Ids
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Stream
+from reader.support.arguments import one_of, whole_number
+from reader.support.dtypes import FLOAT32, Array, Ids
 from reader.transforms.base import Context, RowStep, Transform
 
 

@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Generator, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
-from reader.dtypes import Ids
 from reader.minibatch import Minibatch
-from reader.pipeline import Pipeline
+from reader.serving.pipeline import Pipeline
+from reader.support.dtypes import Ids
 from reader.timeline import Run, Schedule, Shard, positions_of
 
 # Any more, and making a block's minibatches sets off the garbage collector.

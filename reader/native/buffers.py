@@ -9,18 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import Array, DType
-from reader.jit import kernel
+from reader.native.addresses import address_of
+from reader.support.dtypes import Array, DType
 
 _SMALLEST_POOLED = 1 << 16
 _ALIGNMENT = 64
 _REMEMBERED = 10
-
-
-@kernel
-def address_of(array: Array) -> int:
-    """Several times faster than `array.ctypes.data`."""
-    return array.ctypes.data
 
 
 class BufferPool:

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from reader.errors import ReaderError
+from reader.errors import ArgumentError, ReaderError
 
 
 def from_extra(module: str, extra: str) -> Any:
@@ -11,3 +11,10 @@ def from_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise ReaderError(f"This needs {module}: pip install 'minibatch-reader[{extra}]'") from error
+
+
+def framework(output: str) -> Any:
+    try:
+        return importlib.import_module(output)
+    except ImportError as error:
+        raise ArgumentError(f"output={output!r} needs that package: pip install {output}") from error

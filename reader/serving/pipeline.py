@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from reader.cutting import Cutter
 from reader.devices import Placement, first_row, open_device
 from reader.devices.outputs import exporter, holds_numbers
-from reader.read_ahead import ReadAhead
+from reader.serving.cutting import Cutter
+from reader.serving.read_ahead import ReadAhead
 from reader.sources.base import Source
 from reader.timeline import Timeline
 from reader.transforms import plan_streams, with_layout
@@ -34,12 +34,13 @@ class Pipeline:
         owners = {**{name: name for name in plans}, **{other: name for name, other in self.cutter.companions.items()}}
         self.exports = {}
         """For the streams that are cut from host arrays, and are not to be served as those."""
-        for name, _, served in self.cutter.streams:
+        for stream in self.cutter.streams:
+            name, _, served = stream
             first, owner = plans[owners[name]][0], owners[name]
             sparse = name == owner and isinstance(first, Unpacking) and first.form.sparse
             where = "cpu" if owner in placement.host_streams else placement.device
             if holds_numbers(served) and owner not in self.device.moved:
-                self.exports[name] = exporter(placement.output, where, sparse=sparse)
+                self.exports[name] = exporter(stream, placement.output, where, sparse=sparse)
 
     def close(self) -> None:
         self.device.cancel()

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from reader.dtypes import Array, DType, Ids
 from reader.errors import ArgumentError
-from reader.segments import copy_runs, offsets_of, rebased
+from reader.native.segments import copy_runs, offsets_of, rebased
 from reader.sources.base import Stream
 from reader.sources.ragged import Sequences, Sparse, scipy_sparse
+from reader.support.dtypes import Array, DType, Ids
 from reader.transforms import Plan
 from reader.transforms.base import Unpacking
 

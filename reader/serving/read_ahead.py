@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reader.dtypes import Ids
 from reader.sources.base import Piece, Source
+from reader.support.dtypes import Ids
+from reader.support.workers import Workers, unwanted
 from reader.timeline import Order, Run, Shard
-from reader.workers import Workers, unwanted
 
 
 class _Held(NamedTuple):

@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite import ir
-from numba.core import cgutils
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,8 +18,8 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 
 # Numba's cache misses a change to a helper in another file, so these files' contents are part of every cached name.
-_HELPERS = ("jit.py", "timeline/shuffles.py", "sources/text/*.py")
-_SHARED = [file for pattern in _HELPERS for file in sorted(Path(__file__).parent.glob(pattern))]
+_HELPERS = ("native/*.py", "devices/casts.py", "timeline/shuffles.py", "sources/text/*.py")
+_SHARED = [file for pattern in _HELPERS for file in sorted(Path(__file__).parents[1].glob(pattern))]
 _EDITION = f"_{zlib.crc32(b''.join(file.read_bytes() for file in _SHARED)):08x}"
 
 
@@ -51,11 +49,3 @@ def c_function(function: Callable[..., Any], signature: Any) -> Any:
 def inline(function: Function) -> Function:
     """Compile a helper into the kernels that call it."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
-
-
-def emit_prefetch(builder: Any, address: Any) -> None:
-    """For intrinsics: ask for the cache line at `address`, which need not be valid."""
-    word = ir.IntType(32)
-    prototype = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-    function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
-    builder.call(function, [address, word(0), word(3), word(1)])

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from reader.arguments import whole_number
-from reader.checkpoint import Place
 from reader.errors import ArgumentError, StateError
-from reader.feed import Feed
 from reader.launcher import Launcher
-from reader.loop import Loop
 from reader.minibatch import Minibatch
-from reader.pipeline import Pipeline
+from reader.serving.checkpoint import Place
+from reader.serving.feed import Feed
+from reader.serving.loop import Loop
+from reader.serving.pipeline import Pipeline
+from reader.support.arguments import whole_number
 from reader.timeline import REQUEST_DATA_SIZE, Schedule, Shard
 
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reader.arguments import suggest
-from reader.dtypes import Array, Ids
-from reader.errors import ArgumentError, DataError
-from reader.sources.classes import NumberedClasses
-from reader.sources.tables.cells import Vocabulary, missing_label
-from reader.sources.tables.dialect import MISSING_NUMBER, MISSING_TEXT
+from reader.errors import DataError
+from reader.sources.labels.classes import AsWritten, NumberedClasses
+from reader.sources.labels.vocabulary import Vocabulary, missing_label
+from reader.sources.text.missing import MISSING_NUMBER, MISSING_TEXT
 from reader.sources.text.numbers import parse_number
+from reader.support.arguments import suggest
+from reader.support.dtypes import Array, Ids
 
 Number = Callable[[str], float | None]
 # Above this, float64 no longer tells neighbouring labels apart.
@@ -23,25 +23,6 @@ class Numbering(NamedTuple):
     classes: Sequence[str]
     ids: Ids
     """By the cell's code in its vocabulary."""
-
-
-class AsWritten(NamedTuple):
-    """In place of `classes`, for CNTK: labels match as text, or with no names are numbered as they appear."""
-
-    names: list[str] | None
-    origin: str
-
-
-def checked_classes(classes: Any) -> Sequence[str] | AsWritten | None:
-    """A list of names, or the source that has them."""
-    if classes is None or isinstance(classes, AsWritten):
-        return classes
-    names = getattr(classes, "classes", classes)
-    if isinstance(names, NumberedClasses):
-        return names
-    if not isinstance(names, list | tuple | range | np.ndarray) or len(set(map(str, names))) != len(names):
-        raise ArgumentError(f"classes={classes!r} must list different names, or be a source that has classes.")
-    return [str(name) for name in names]
 
 
 def number_labels(

@@ -1,35 +1,14 @@
 """Runs of varying length within flat arrays."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from reader.buffers import address_of
-from reader.dtypes import Array, Ids
-from reader.jit import emit_prefetch, kernel
+from reader.native.addresses import address_of, move, prefetch_run
+from reader.native.jit import kernel
+from reader.support.dtypes import Array, Ids
 
-_AHEAD, _PREFETCHED_BYTES, _CACHE_LINE = 12, 1024, 64
-
-
-def _move_code(_typing: Any, _target: Any, _origin: Any, _size: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        cgutils.raw_memcpy(builder, *(builder.inttoptr(at, cgutils.voidptr_t) for at in args[:2]), args[2], 1)
-
-    return types.void(types.int64, types.int64, types.int64), generate
-
-
-def _prefetch_code(_typing: Any, _address: Any) -> Any:
-    return types.void(types.int64), lambda _, builder, __, args: emit_prefetch(
-        builder, builder.inttoptr(args[0], cgutils.voidptr_t)
-    )
-
-
-_move: Callable[..., None] = intrinsic(_move_code)
-_prefetch: Callable[..., None] = intrinsic(_prefetch_code)
+_AHEAD, _PREFETCHED_BYTES = 12, 1024
 
 
 def offsets_of(lengths: Array) -> Ids:
@@ -80,10 +59,8 @@ def copy_runs(source: Array, starts: Ids, lengths: Ids, out: Array, targets: Ids
 def _copy_runs(source: Any, out: Any, unit: int, starts: Ids, lengths: Ids, targets: Ids) -> None:
     for run in range(len(starts)):
         later = min(run + _AHEAD, len(starts) - 1)
-        first = np.int64(source) + starts[later] * unit
-        for at in range(first & -_CACHE_LINE, first + min(lengths[later] * unit, _PREFETCHED_BYTES), _CACHE_LINE):
-            _prefetch(at)
-        _move(np.int64(out) + targets[run] * unit, np.int64(source) + starts[run] * unit, lengths[run] * unit)
+        prefetch_run(np.int64(source) + starts[later] * unit, min(lengths[later] * unit, _PREFETCHED_BYTES))
+        move(np.int64(out) + targets[run] * unit, np.int64(source) + starts[run] * unit, lengths[run] * unit)
 
 
 def rebased(offsets: Ids, bounds: Ids, dtype: Any) -> Array:

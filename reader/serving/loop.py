@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 
 from reader.errors import LoopError
-from reader.feed import Blocks, Feed
 from reader.minibatch import Minibatch
+from reader.serving.feed import Blocks, Feed
 from reader.timeline import Run
 
 

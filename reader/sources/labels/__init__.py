@@ -1,0 +1,1 @@
+"""What every format with category labels shares."""
