@@ -27,7 +27,9 @@ def modelled(lengths, order, sort, size, epoch_size, epochs):
     found, position, room = [[] for _ in range(epochs)], 0, 0
     for start in range(0, len(ids), count):
         sweep = ids[start : start + count]
-        runs = [sweep[at : at + (sort or 1)] for at in range(0, count, sort or 1)]
+        window = order.get("window") or count
+        windows = [sweep[at : at + window] for at in range(0, count, window)]
+        runs = [part[at : at + (sort or 1)] for part in windows for at in range(0, len(part), sort or 1)]
         runs = [sorted(run, key=counted.__getitem__, reverse=turn % 2) for turn, run in enumerate(runs)]
         for index, sequence in enumerate(sequence for run in runs for sequence in run):
             if position // epoch_size >= epochs:

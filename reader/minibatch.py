@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from reader.errors import ArgumentError
 from reader.support.dtypes import Ids
 
 NO_ROWS = np.empty((0, 0), np.float32)
@@ -91,18 +92,24 @@ class Matrix:
         rows = self._rows
         ndim = rows.ndim
         if ndim == 2:
-            return rows.T
+            try:
+                return rows.T
+            except NotImplementedError:  # JAX's and PyTorch's sparse rows.
+                return rows.to_bcoo().T if hasattr(rows, "to_bcoo") else rows.t()
         return rows[None] if ndim == 1 else rows.reshape(len(rows), self.GetNumRows()).T
 
     def __getitem__(self, index: Any) -> Any:
         return self.array[index]
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        if hasattr(self._rows, "indptr"):
+            raise ArgumentError("A Matrix of a sparse stream cannot be written to. Write to the minibatch's matrix.")
         self.array[index] = value
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         array = self.array
-        return np.array(array.toarray() if hasattr(array, "toarray") else array, dtype, copy=copy)
+        dense = next((getattr(array, name) for name in ("todense", "to_dense") if hasattr(array, name)), None)
+        return np.array(dense() if dense else array, dtype, copy=copy)
 
     def __repr__(self) -> str:
         return f"Matrix({self.GetNumRows()} x {self.GetNumCols()}, {self.dtype})"

@@ -41,7 +41,7 @@ class Recipe:
             steps: list[Any] = []
             if isinstance(first := parts[0], Unpacking):
                 cast = parts.pop().output.dtype if source.forms[name].sparse and _only_casts(parts[1:]) else None
-                steps.append(RaggedGather(first, lasting, cast))
+                steps.append(RaggedGather(first, lasting, cast, plan[-1].output))
             for part in parts[len(steps) :]:
                 pool = (pools or {}).get(name) if part is parts[-1] else None
                 steps.append(Gather(part, [] if steps else lasting, pool) if isinstance(part, Conversion) else part)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from reader.native.buffers import BufferPool
-from reader.sources.base import Piece
+from reader.sources.base import Piece, Stream
 from reader.sources.ragged import Sequences, Sparse, gather
 from reader.support.dtypes import Array, DType
 from reader.transforms.base import Unpacking
@@ -15,7 +15,7 @@ from reader.transforms.base import Unpacking
 class RaggedGather:
     is_compiled = False
 
-    def __init__(self, step: Unpacking, columns: Sequence[Any], cast: DType | None) -> None:
+    def __init__(self, step: Unpacking, columns: Sequence[Any], cast: DType | None, served: Stream) -> None:
         """`cast` is for sparse values, of which there are fewer than there will be dense ones."""
         self._name, self._stays_sparse, self._cast = step.output.name, step.form.sparse, cast
         self.pool = BufferPool(remembered=20, slack=15)
@@ -23,7 +23,10 @@ class RaggedGather:
         each = math.prod(step.output.shape) * (cast or step.output.dtype).itemsize
         size = sum(part.nbytes if step.form.sparse else len(part) * each for part in samples)
         self.row_bytes = size // max(sum(map(len, columns)), 1)
-        """On average."""
+        """On average, or at most if it is padded."""
+        if step.padding:
+            longest = max(int(column.lengths.max()) for column in columns)
+            self.row_bytes = (longest + -longest % step.padding[1]) * math.prod(served.shape) * served.dtype.itemsize
 
     def __call__(self, pieces: list[Piece], count: int) -> Any:
         column = gather([(arrays[self._name], rows, slots) for arrays, rows, slots in pieces], count, self._empty)

@@ -97,6 +97,9 @@ class Source(ABC):
             if name in self.forms:
                 out[name] = for_users(gather([(arrays[name], rows, slots) for arrays, rows, slots in pieces], len(ids)))
                 continue
+            if len(pieces) == 1 and pieces[0].slots is None:
+                out[name] = np.ascontiguousarray(pieces[0].arrays[name][pieces[0].rows], dtype)
+                continue
             out[name] = np.empty((len(ids), *shape), dtype)
             for arrays, rows, slots in pieces:
                 out[name][slice(None) if slots is None else slots] = arrays[name][rows]

@@ -1,5 +1,6 @@
 """LIBSVM and SVMlight text: a label, perhaps `qid:n`, and then `index:value` for each feature that is not zero."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -39,22 +40,15 @@ def libsvm(
 
     `width` is a count of features, or the source to agree with. By default it is the greatest index's.
     """
-    width = width.stream("features").shape[0] if isinstance(width, Source) else width
+    width = math.prod(width.stream("features").shape) if isinstance(width, Source) else width
     width = None if width is None else whole_number("width", width, 1, fields.WIDEST)
     is_category = one_of("label_type", label_type, ("category", "regression")) == "category"
     if classes is not None and not is_category:
         raise ArgumentError("classes= names category labels, but label_type is 'regression'.")
-    precision, base, classes = (
-        float_dtype("dtype", dtype),
-        int(not flag("zero_based", zero_based)),
-        checked_classes(classes),
-    )
-    rows, files = (
-        _Rows(
-            precision, width, base, Vocabulary(None if classes else refuse_quantities) if is_category else None, classes
-        ),
-        as_paths("path", path),
-    )
+    precision, base = float_dtype("dtype", dtype), int(not flag("zero_based", zero_based))
+    classes, files = checked_classes(classes), as_paths("path", path)
+    vocabulary = Vocabulary(None if classes else refuse_quantities) if is_category else None
+    rows = _Rows(precision, width, base, vocabulary, classes)
     for file in files:
         refuse_other_format(file, "libsvm")
         for chunk in scanned(file, fields.split_libsvm, precision, encoding, base):

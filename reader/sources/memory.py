@@ -87,7 +87,7 @@ def sequences(items: Any, *, offsets: Any = None) -> Sequences:
     """For `arrays`: a list of sequences, even if they are equally long, or packed samples and their `offsets`."""
     if offsets is None:
         return _packed("sequences", items)
-    samples, given = _as_column("sequences", items), np.asarray(offsets)
+    samples, given = _as_column("sequences", items), _as_array("offsets", offsets)
     ends = given.ndim == 1 and given.dtype.kind in "iu" and len(given) > 1 and (given[0], given[-1])
     if isinstance(samples, Sequences) or ends != (0, len(samples)) or (given[1:] < given[:-1]).any():
         raise ArgumentError(f"offsets must be whole numbers that rise from 0 to the {len(samples)} samples.")
@@ -108,10 +108,19 @@ def _as_column(name: str, value: Any) -> Any:
             return Sparse.of(value)
         except ValueError as error:
             raise ArgumentError(f"{name} is a damaged sparse matrix: {error}.") from error
-    if isinstance(value, list | tuple) and value and (_is_sparse(value[0]) or _differ_in_length(value)):
-        return _packed(name, value)
-    if np.ma.is_masked(value):
-        raise ArgumentError(f"{name} has masked cells, whose mask would be lost. Pass {name}.filled(value).")
+    if isinstance(value, list | tuple) and value:
+        if all(_is_sparse(row) and row.shape == value[0].shape[:1] for row in value):
+            return _as_column(name, scipy_sparse().vstack([row.reshape(1, -1) for row in value]))
+        if _is_sparse(value[0]) or _differ_in_length(value):
+            return _packed(name, value)
+    # A data frame keeps each column together, which is the slowest way to gather rows.
+    return np.ascontiguousarray(_as_array(name, value)) if hasattr(value, "columns") else _as_array(name, value)
+
+
+def _as_array(name: str, value: Any) -> Array:
+    rows = value if isinstance(value, list | tuple) and np.ma.MaskedArray in set(map(type, value)) else [value]
+    if any(map(np.ma.is_masked, rows)):
+        raise ArgumentError(f"{name} has masked cells, whose mask would be lost. Fill them with .filled(value).")
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -131,12 +140,14 @@ def _differ_in_length(items: Sequence[Any]) -> bool:
 def _packed(name: str, items: Any) -> Sequences:
     try:
         if _is_sparse(items[0]):
+            if any(item.ndim != 2 for item in items):
+                raise ValueError("a sparse sequence is a matrix, with a row for each sample")
             parts, samples = items, scipy_sparse().vstack(items, "csr")
         else:
-            parts = [np.asarray(item) for item in items]
+            parts = [item if type(item) is np.ndarray else _as_array("an item", item) for item in items]
             # An empty list has no shape or type of its own.
             samples = np.concatenate([part for part in parts if len(part)] or parts)
-    except (ValueError, TypeError, LookupError, RuntimeError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise ArgumentError(f"{name} must list sequences whose samples all have one shape: {error}") from error
     lengths = np.array([part.shape[0] for part in parts], np.int64)
     return Sequences(offsets_of(lengths), _plain(name, _as_column(name, samples)))

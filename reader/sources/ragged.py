@@ -88,8 +88,10 @@ class Sequences:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: Any) -> Any:
         index = range(len(self))[index]
+        if isinstance(index, range):
+            return list(map(self.__getitem__, index))
         return self.samples[self.offsets[index] : self.offsets[index + 1]]
 
     def __iter__(self) -> Iterator[Any]:

@@ -86,6 +86,7 @@ def concat(*sources: Any) -> Source:
             raise ArgumentError(
                 f"concat needs equal streams, but source {index} is {part} and source 0 is {parts[0]}."
                 + " Open images with the same color= and slots=." * bool(part.imaging)
+                + " They differ in which stream defines the minibatch size." * (part.counted != parts[0].counted)
             )
         if list(part.categories.values()) != list(parts[0].categories.values()):
             raise ArgumentError(f"concat: source {index} has other categories than source 0. Open it with categories=.")

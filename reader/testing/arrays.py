@@ -1,6 +1,7 @@
 """Arrays of any framework, without importing one."""
 
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,20 @@ def host_copy(value: Any) -> NDArray[Any]:
         value = value.detach().cpu()
         return np.array((value.float() if dtype_name(value) == "bfloat16" else value).numpy())
     return np.asarray(value.get() if framework(value) == "cupy" else value).copy()
+
+
+def listed_if_sparse(value: Any) -> Any:
+    """Of a sparse matrix, each row's indices and values as bytes."""
+    if "sparse" in str(getattr(value, "layout", "")):
+        rows = value.to_sparse_csr()
+        parts = rows.crow_indices(), rows.col_indices(), rows.values()
+    elif hasattr(value, "tocsr") or hasattr(value, "indptr"):
+        rows = value.tocsr() if hasattr(value, "tocsr") else value
+        parts = rows.indptr, rows.indices, rows.data
+    else:
+        return value
+    offsets, indices, values = map(host_copy, parts)
+    return [indices[a:b].astype(np.int64).tobytes() + values[a:b].tobytes() for a, b in pairwise(offsets.tolist())]
 
 
 def dtype_name(value: Any) -> str | None:

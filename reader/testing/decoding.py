@@ -53,7 +53,8 @@ def copy_batch(minibatch: Any, case: Case, *, labelled: bool) -> Batch:
         if case.sequences:
             bounds = bounds_of(minibatch, found[2])
             unpacked = unpack(found[0], bounds, case.samples)
-            typed = typed[0] if isinstance(typed, list | tuple) and typed else typed
+            if isinstance(typed, list | tuple):
+                typed = max(typed, key=lambda item: _wrong_dtype("", item, case.dtype), default=typed)
             found = [unpacked.rows, found[1], found[2] if bounds is None or isinstance(minibatch, Mapping) else None]
         features, labels, noise = (None if part is None else arrays.host_copy(part) for part in found)
     except (ValueError, TypeError) as error:

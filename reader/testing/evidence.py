@@ -52,17 +52,14 @@ class Evidence:
             checks.update(count=self._count)
         if not self._whole and not self._capped:
             yield Observation("ending", "problem", f"An epoch went on for over {ENDLESS_FACTOR} times its len.")
+        doubt = "Almost no row comes again, so rows seem to be augmented." * self._augmented
+        if any(one.padded for ranks in (*self._epochs, self._held) for one in ranks):
+            doubt = "Rows change their shape, so they seem to be padded."
         for name, check in checks.items():
             status, text, count = check()
-            if (
-                self._augmented
-                and name in ("repeats", "epochs", "order", "ranks", "validation")
-                and (status == "ok" or name == "epochs")
-            ):
-                status, text = (
-                    "unknown",
-                    "Almost no row comes again, so rows seem to be augmented. Pass key= to pick an id.",
-                )
+            doubtful = name == "epochs" or (name in ("repeats", "order", "ranks", "validation") and status == "ok")
+            if doubt and doubtful:
+                status, text = "unknown", f"{doubt} Pass key= to pick an id."
             yield Observation(name, status, text, count)
 
     def _repeats(self) -> tuple[str, str, int]:

@@ -1,6 +1,7 @@
 """A built loader's epochs as row hashes, since real data does not carry its ids."""
 
 import hashlib
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -21,12 +22,14 @@ class Epoch(NamedTuple):
     rows: Hashes
     classes: Hashes | None
     finished: bool
+    padded: bool
+    """Whether the shape of its rows changes from one minibatch to the next."""
 
 
 def read_epoch(loader: Any, key: Any, label: Any, most_steps: int | None) -> Epoch:
     sizes: list[int] = []
     rows, classes = [], []
-    finished = True
+    finished, shapes = True, set()
     for minibatch in loader:
         if len(sizes) == most_steps:
             finished = False
@@ -34,6 +37,7 @@ def read_epoch(loader: Any, key: Any, label: Any, most_steps: int | None) -> Epo
         streams = _streams(minibatch)
         chosen = list(streams.values()) if key is None else list(_streams(_pick(minibatch, key, "key")).values())
         hashes = _hash_rows(chosen)
+        shapes |= {tuple(tuple(getattr(part, "shape", ())[1:]) for part in chosen)} if len(hashes) else set()
         sizes.append(len(hashes))
         rows.append(hashes)
         labels = _default_labels(streams) if label is None else _pick(minibatch, label, "label")
@@ -41,9 +45,8 @@ def read_epoch(loader: Any, key: Any, label: Any, most_steps: int | None) -> Epo
             classes.append(_class_hashes(labels))
     known = [part for part in classes if part is not None]
     labelled = known and sum(map(len, known)) == sum(sizes)
-    return Epoch(
-        sizes, np.concatenate([np.zeros(0, np.uint64), *rows]), np.concatenate(known) if labelled else None, finished
-    )
+    hashes = np.concatenate([np.zeros(0, np.uint64), *rows])
+    return Epoch(sizes, hashes, np.concatenate(known) if labelled else None, finished, len(shapes) > 1)
 
 
 def _pick(minibatch: Any, choice: Any, option: str) -> Any:
@@ -58,12 +61,26 @@ def _streams(minibatch: Any) -> dict[Any, Any]:
     if not isinstance(minibatch, Mapping) and not (
         isinstance(minibatch, tuple | list) and all(map(_is_stream, minibatch))
     ):
-        return {"": minibatch} if _is_stream(minibatch) else {}
-    parts = {name: part for name, part in _named(minibatch) if _is_stream(part)}
+        return {"": arrays.listed_if_sparse(minibatch)} if _is_stream(minibatch) else {}
+    parts = _with_sequences(
+        {name: arrays.listed_if_sparse(part) for name, part in _named(minibatch) if _is_stream(part)}
+    )
     sized = sorted(
         (part for part in parts.values() if not isinstance(part, Mapping)), key=lambda part: not hasattr(part, "shape")
     )
     return dict(_flattened(parts, len(sized[0]) if sized else None))
+
+
+def _with_sequences(parts: dict[Any, Any]) -> dict[Any, Any]:
+    """A stream `x` that comes with `x_offsets` or `x_lengths` becomes a list of its sequences."""
+    for name, kind in itertools.product(list(parts), ("offsets", "lengths")):
+        if name in parts and f"{name}_{kind}" in parts:
+            bounds, rows = arrays.host_copy(parts.pop(f"{name}_{kind}")).tolist(), parts[name]
+            rows = rows if isinstance(rows, list) else arrays.host_copy(rows)
+            packed = (rows[start:stop] for start, stop in itertools.pairwise(bounds))
+            sequences = packed if kind == "offsets" else (row[:length] for row, length in zip(rows, bounds))
+            parts[name] = list(map(_item_bytes, sequences))
+    return parts
 
 
 def _named(container: Any) -> Any:
@@ -94,6 +111,8 @@ def _row_bytes(stream: Any) -> list[Any]:
 
 
 def _item_bytes(item: Any) -> bytes:
+    if isinstance(item, bytes):
+        return item
     if isinstance(item, Mapping | list | tuple):
         return b",".join(map(_item_bytes, item.values() if isinstance(item, Mapping) else item))
     if hasattr(item, "shape"):

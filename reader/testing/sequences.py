@@ -23,15 +23,24 @@ class Unpacked(NamedTuple):
     """Describes the first piece that is no whole sequence."""
 
 
-def bounds_of(minibatch: Any, third: Any) -> NDArray[Any] | None:
-    """The lengths or offsets that came with a minibatch."""
+class Bounds(NamedTuple):
+    kind: str
+    """Either "lengths" or "offsets", or empty if they came with no name."""
+    values: list[Any]
+
+
+def bounds_of(minibatch: Any, third: Any) -> Bounds | None:
+    """The lengths or offsets that came with a minibatch. A third item of floats is noise."""
     if isinstance(minibatch, Mapping):
-        third = next((minibatch[key] for key in _BOUNDS_KEYS if key in minibatch), None)
-    bounds = None if third is None else arrays.host_copy(third)
-    return bounds.ravel() if bounds is not None and (bounds.dtype.kind in "iu" or not bounds.size) else None
+        key = next((key for key in _BOUNDS_KEYS if key in minibatch), None)
+        return Bounds(key[-7:], arrays.host_copy(minibatch[key]).ravel().tolist()) if key else None
+    values = None if third is None else arrays.host_copy(third).ravel()
+    return (
+        Bounds("", values.tolist()) if values is not None and (values.dtype.kind in "iu" or not values.size) else None
+    )
 
 
-def unpack(features: Any, bounds: NDArray[Any] | None, samples: int) -> Unpacked:
+def unpack(features: Any, bounds: Bounds | None, samples: int) -> Unpacked:
     pieces, broken = _pieces(features, bounds)
     rows, starts = [], np.zeros(len(pieces), bool)
     for index, piece in enumerate(pieces):
@@ -53,22 +62,26 @@ def unpack(features: Any, bounds: NDArray[Any] | None, samples: int) -> Unpacked
     return Unpacked(np.array(rows).reshape(-1, WIDTH), starts, list(map(len, pieces)), broken)
 
 
-def _pieces(features: Any, bounds: NDArray[Any] | None) -> tuple[list[NDArray[Any]], str]:
+def _pieces(features: Any, bounds: Bounds | None) -> tuple[list[NDArray[Any]], str]:
     """From a list, a padded array or a packed one. Also what is wrong with the lengths or offsets."""
     if isinstance(features, list | tuple):
         pieces = [arrays.host_copy(item).reshape(-1, WIDTH) for item in features]
     elif (array := arrays.host_copy(features)).ndim == 3:
-        # No sample has one value throughout, so such a row is padding, on whichever side.
-        pieces = [
-            rows[(rows[:, :1] != rows).any(1) & (rows == rows).any(1)]
-            for rows in array.reshape(*array.shape[:2], WIDTH)
-        ]
+        pieces = list(map(_unpadded, array.reshape(*array.shape[:2], WIDTH)))
     else:
         rows = array.reshape(-1, WIDTH)
         follows = (np.diff(feature_ids(rows)) == 0) & (np.diff(rows[:, TIME]) == 1)
         pieces = np.split(rows, np.flatnonzero(~follows) + 1) if len(rows) else []
     lengths = [len(piece) for piece in pieces]
     offsets = np.cumsum([0, *lengths]).tolist()
-    if bounds is None or bounds.tolist() in (lengths, offsets, offsets[:-1]):
+    right = {"lengths": [lengths], "offsets": [offsets, offsets[:-1]], "": [lengths, offsets, offsets[:-1]]}
+    if bounds is None or bounds.values in right[bounds.kind]:
         return pieces, ""
-    return pieces, f"the lengths or offsets are {brief(bounds)}, but the sequences have the lengths {brief(lengths)}"
+    name = bounds.kind or "lengths or offsets"
+    return pieces, f"the {name} are {brief(bounds.values)}, but the sequences have the lengths {brief(lengths)}"
+
+
+def _unpadded(rows: NDArray[Any]) -> NDArray[Any]:
+    """No sample has one value throughout, so such a row at either end is padding."""
+    real = np.flatnonzero((rows[:, :1] != rows).any(1) & (rows == rows).any(1))
+    return rows[real[0] : real[-1] + 1] if len(real) else rows[:0]

@@ -13,8 +13,9 @@ from reader.timeline.sequences import SequenceSchedule, Sweeps
 class Timeline:
     def __init__(self, order: Order, lengths: Ids | None, mode: str, sort_by_length: Any) -> None:
         self.order, self._mode, self.sweeps = order, mode, None
-        run = (order.window or order.samples) if sort_by_length is True else sort_by_length
-        run = None if run is False else min(whole_number("sort_by_length", run, 1), order.samples)
+        window = order.window or order.samples
+        run = window if sort_by_length is True else sort_by_length
+        run = None if run is False else min(whole_number("sort_by_length", run, 1), window)
         if lengths is not None:
             if mode != "partial":
                 raise ArgumentError(

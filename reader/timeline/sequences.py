@@ -44,12 +44,14 @@ def _lay_out(order: Order, lengths: Array, sorted_runs: int | None, sweep: int) 
     ids = order.ids(np.arange(sweep * len(lengths), (sweep + 1) * len(lengths), dtype=np.int64))
     if not sorted_runs:
         return ids[:0].copy(), offsets_of(lengths[ids])
-    whole = len(ids) - len(ids) % sorted_runs
-    for first, runs in ((0, ids[:whole].reshape(-1, sorted_runs)), (whole // sorted_runs, ids[None, whole:])):
-        # Every other run descends, or else a minibatch that spans two would pad the shortest to the longest.
-        keys = lengths[runs]
-        keys[1 - first % 2 :: 2] = ~keys[1 - first % 2 :: 2]
-        runs[:] = np.take_along_axis(runs, np.argsort(keys, kind="stable"), 1)
+    index, window = np.arange(len(ids)), order.window or len(ids)
+    # A run is a row of a matrix. One that its window cuts short is filled up with 0, which sorts last either way.
+    cells = index + index // window * (-window % sorted_runs)
+    keys = np.zeros((cells[-1] // sorted_runs + 1, sorted_runs), lengths.dtype)
+    keys.ravel()[cells] = lengths[ids]
+    # Every other run descends, or else a minibatch that spans two would pad the shortest to the longest.
+    keys[::2], keys[1::2] = keys[::2] - 1, ~keys[1::2]
+    ids = ids[index + (np.argsort(keys, kind="stable") - np.arange(sorted_runs)).ravel()[cells]]
     return ids, offsets_of(lengths[ids])
 
 

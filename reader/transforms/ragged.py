@@ -1,8 +1,8 @@
 """How sparse streams and sequences are served."""
 
+import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from reader.errors import ArgumentError
 from reader.sources.base import Stream
 from reader.sources.ragged import Form
 from reader.support.arguments import whole_number
+from reader.support.dtypes import DType, overflow_threshold
 from reader.transforms.base import Context, Conversion, Step, Transform, Unpacking
 from reader.transforms.per_sample import PerSample
 
@@ -65,8 +66,12 @@ def check_served(plan: list[Step]) -> None:
         return
     if first.form.sparse and (served.shape != first.output.shape or served.dtype.name.endswith("float16")):
         raise ArgumentError(f"SciPy has no sparse {served}. Add Dense() to its transforms, or give it another dtype.")
-    if first.padding and served.dtype.kind in "biu":
-        value: Any = first.padding[0]
-        with np.errstate(invalid="ignore"):
-            if np.array(value).astype(served.dtype) != value:
-                raise ArgumentError(f"Pad: value={value} does not fit {served}.")
+    if first.padding and not _fits(first.padding[0], served.dtype):
+        raise ArgumentError(f"Pad: value={first.padding[0]} does not fit {served}.")
+
+
+def _fits(value: float, dtype: DType) -> bool:
+    if dtype.kind not in "biu":
+        return not overflow_threshold(dtype) <= abs(value) < math.inf
+    least, greatest = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return least <= value <= greatest and value == int(value)

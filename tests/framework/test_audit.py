@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+import scipy.sparse
 
 from fixtures.broken.parts import Passes, cut, order_of, serve
-from reader import DataReader, FactoryError, sources
+from reader import DataReader, FactoryError, Pad, sources
 from reader.testing import audit, plot
 
 COUNT = 1003
@@ -102,3 +103,29 @@ def test_what_is_no_loader_is_refused():
 def test_an_audit_can_be_drawn():
     figure = plot(audit(loader(lambda order: np.tile(order, 2))))
     assert figure.axes[1].lines[0].get_ydata().tolist() == [4] * COUNT
+
+
+WORDS = [np.arange(index, 2 * index % 37 + index + 1) for index in range(1, 301)]
+BAGS = scipy.sparse.csr_array(np.tril(np.ones((300, 300))))
+
+
+@pytest.mark.parametrize(
+    ("features", "chain"),
+    [(WORDS, []), (WORDS, [Pad(-1)]), (BAGS, []), ([BAGS[i : i + 1 + i % 3] for i in range(300)], [])],
+    ids=["packed", "padded", "sparse", "sparse sequences"],
+)
+def test_sequences_and_sparse_rows_are_followed(features, chain):
+    source = sources.arrays(features=features, labels=np.arange(300) % 3)
+    rest, held = sources.split(source, [270, 30])
+    whole, clean, validation = (
+        DataReader(part, size, transforms={"features": chain})
+        for part, size in ((source, 200), (rest, 200), (held, 40))
+    )
+    assert audit(whole, validation=validation)["validation"].count == 30
+    result = audit(clean, validation=validation, samples=270)
+    assert (result.problems, result.unknown) == ([], []), result
+
+
+def test_padding_with_no_lengths_clears_nothing():
+    padded = DataReader(sources.arrays(features=WORDS), 200, transforms={"features": Pad()}).tuples("features")
+    assert "padded" in audit(padded, validation=[(np.zeros((2, 3)),)])["validation"].text

@@ -197,3 +197,30 @@ def test_the_command_knows_both_formats(fixtures, write):
     assert facts(write("1|a|2\n2|b|3\n"), "-o", "delimiter=|")["format"] == "text table"
     assert run("sweep", fixtures / "sparse/ranked.svm", "--minibatch-size", "3", "--epoch-size", "7").exit_code == 0
     assert "no sequences" in run("sweep", fixtures / "sparse/words.ctf").output
+
+
+@pytest.mark.parametrize(
+    ("text", "lengths"),
+    [
+        ("0 |x 1\n1 |# a note\n\n|# more\n|x 2\n|x 3\n", [1, 2]),
+        ("0 |# a note\n|x 2\n|x 3\n1 |x 4\n1 |x 5\n2 |# the end\n", [2, 2]),
+        ("0 |x 1\n1 x 9\n|x 2\n|x 3\n", [1, 2]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::reader.DataWarning")
+def test_a_line_with_no_sample_still_starts_its_sequence(write, chunk_bytes, text, lengths):
+    assert sources.ctf(write(text), max_errors=5).lengths().tolist() == lengths
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("# my data\n|x 1\n|x 2\n", "line 1, column 1: a line is a sequence's number"),
+        ("2024 data\n|x 1\n|x 2\n", "line 1, column 1: a line is a sequence's number"),
+        ("|x 1 2\n|x 3 oops\n", "line 2, column 6: 'oops'"),
+        ("|x 1:3e38 1:3e38\n", "adds up to more than float32"),
+    ],
+)
+def test_what_max_errors_cannot_forgive(write, chunk_bytes, text, message):
+    with pytest.raises(DataError, match=message):
+        sources.ctf(write(text), max_errors=5)

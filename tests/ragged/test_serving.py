@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -154,3 +155,53 @@ def test_frameworks_get_their_sparse_types(output):
     assert {type(part).__module__.partition(".")[0][:3] for part in minibatch.values()} == {output[:3]}
     assert np.array_equal(minibatch["s"].to_dense() if output == "torch" else minibatch["s"].todense(), ROWS[:3])
     assert minibatch["x_lengths"].tolist() == [3, 1, 4]
+
+
+def test_a_list_of_sparse_rows_is_their_matrix():
+    listed = [scipy.sparse.coo_array(row) for row in ROWS]
+    assert np.array_equal(everything(sources.arrays(x=listed))["x"].toarray(), ROWS)
+    with pytest.raises(ArgumentError, match="a row for each sample"):
+        sources.sequences(listed)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: sources.arrays(x=[np.ma.array([1, 2], mask=[0, 1]), np.ma.array([3])]), "masked"),
+        (lambda: sources.arrays(x=[np.ma.array([1, 2], mask=[0, 1])] * 2), "masked"),
+        (lambda: sources.sequences([1, 2], offsets=[[0], [1, 2]]), "offsets"),
+        (lambda: DataReader(both(), 4, transforms={"x": Pad(2**70)}), "does not fit"),
+        (lambda: DataReader(both(), 4, transforms={"x": Pad(-1e9)}, dtype={"x": "float16"}), "does not fit"),
+    ],
+)
+def test_nothing_is_lost_quietly(call, message):
+    with pytest.raises(ArgumentError, match=message):
+        call()
+
+
+def peak_megabytes(call):
+    call()
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_memory_follows_the_minibatch_and_not_the_data():
+    lengths = np.where(np.arange(200_000) % 500, 2, 2000)
+    source = sources.arrays(x=sources.sequences(np.ones(lengths.sum(), np.int64), offsets=np.r_[0, lengths.cumsum()]))
+    assert peak_megabytes(lambda: DataReader(source, 3000, transforms={"x": Pad()}, num_workers=0).GetMinibatch()) < 30
+    long = sources.arrays(x=sources.sequences(np.ones(10**7, np.int16), offsets=np.arange(0, 10**7 + 1, 2000)))
+    assert peak_megabytes(lambda: sources.mean_std(long, "x")) < 10
+
+
+@pytest.mark.parametrize("per", ["stream", "feature"])
+def test_sparse_statistics_are_the_dense_ones(per):
+    rows = np.where(ROWS == 2, [np.nan, 5, 6, 7], ROWS)
+    sparse, dense = (
+        sources.mean_std(sources.arrays(features=form(rows)), per=per) for form in (scipy.sparse.csr_array, np.array)
+    )
+    axis = 0 if per == "feature" else None
+    assert np.allclose([sparse, dense], [np.nanmean(rows, axis), np.nanstd(rows, axis)])

@@ -10,7 +10,7 @@ import numpy as np
 from reader.errors import DataError, DataWarning
 from reader.sources.ctf_files.streams import Samples
 from reader.sources.text import fields
-from reader.sources.text.fields import BEGINS, COUNT, FIRST, GREATEST, ID, KIND, LINE, ODD, START
+from reader.sources.text.fields import BEGINS, COUNT, FIRST, GREATEST, KIND, LINE, ODD, START
 from reader.sources.text.scanning import Chunk, first_at_least, odd_pair
 from reader.support.dtypes import Array
 
@@ -22,22 +22,24 @@ Problem = tuple[int, str]
 
 class Complaints:
     def __init__(self, most: int) -> None:
-        self._most, self._count, self._first = most, 0, ""
+        self._most, self._count, self.first = most, 0, ""
 
     @property
     def room(self) -> int:
         return self._most - self._count
 
     def add(self, count: int, first: str) -> None:
-        self._count, self._first = self._count + count, self._first or first
+        self._count, self.first = self._count + count, self.first or first
         if self._count > self._most:
             if self._most:
-                raise DataError(f"{self._first} This is the first of more than the {self._most} errors allowed.")
-            raise DataError(f"{self._first} Mend the line, or allow bad samples to be dropped with max_errors=.")
+                raise DataError(f"{self.first} This is the first of more than the {self._most} errors allowed.")
+            raise DataError(
+                f"{self.first} Mend the line. If its sequence has other samples, max_errors= can drop this one."
+            )
 
     def warn(self) -> None:
         if self._count:
-            message = f"{self._first} This is the first of {self._count} error(s). Bad samples were dropped."
+            message = f"{self.first} This is the first of {self._count} error(s). Bad samples were dropped."
             warnings.warn(message, DataWarning, stacklevel=3)
 
 
@@ -105,7 +107,7 @@ def _faults(chunk: Chunk, stream: Samples, rows: Array) -> Iterator[tuple[Array,
 
 def _empty_line(chunk: Chunk, line: int, bad: Array, streams: Sequence[Samples]) -> list[Problem]:
     begins = int(chunk.lines[line, BEGINS])
-    if chunk.lines[line, ID] == fields.MALFORMED:
+    if line not in chunk.fields[:, LINE]:
         return [(begins, "a line is a sequence's number if any, and then |name values. A comment starts with |#.")]
     if bad[chunk.fields[:, LINE] == line].any():
         return []

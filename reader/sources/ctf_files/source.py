@@ -17,7 +17,7 @@ from reader.sources.memory import Arrays
 from reader.sources.ragged import Sequences
 from reader.sources.text import fields
 from reader.sources.text.chunks import not_text
-from reader.sources.text.fields import ID, NAME, NUMBER
+from reader.sources.text.fields import ID, LINE, NAME, NUMBER
 from reader.sources.text.scanning import Chunk, Growing, no_rows, scanned
 from reader.support.arguments import flag, suggest, whole_number
 from reader.support.dtypes import Array, DType, float_dtype
@@ -62,18 +62,19 @@ class _Lines:
 
     def read(self, path: Path) -> None:
         self._files.append((self._count, path))
-        last_id = None
+        last_id, waiting_id, by_id = -1, fields.NO_ID, None
         for chunk in scanned(path, fields.split_ctf, self._dtype, self._encoding):
             if len(chunk.odd):
                 part_glued_numbers(chunk)
-            owners, streams = self._owners(chunk), list(self._streams.values())
-            if not len(chunk.lines):
+            owners, streams, ids = self._owners(chunk), list(self._streams.values()), chunk.lines[:, ID]
+            if not len(ids):
+                waiting_id = waiting_id if chunk.next_id == fields.NO_ID else chunk.next_id
                 continue
+            ids[0], waiting_id = waiting_id if ids[0] == fields.NO_ID else ids[0], chunk.next_id
             for stream, rows in zip(streams, sound_fields(chunk, owners, streams, self._complaints)):
                 stream.add(chunk, rows, self._count)
-            ids = chunk.lines[:, ID]
-            if last_id is None:  # As in CNTK, the first line says whether there are ids.
-                last_id, by_id = -1, self._uses_ids and ids[0] != fields.NO_ID
+            if by_id is None and len(owners):  # As in CNTK, the first line of samples says whether there are ids.
+                by_id = self._uses_ids and ids[chunk.fields[0, LINE]] != fields.NO_ID
             opens = np.ones(len(ids), bool)
             if by_id:
                 given = ids[ids >= 0]
@@ -83,7 +84,7 @@ class _Lines:
             self._opens.add(opens, chunk.share)
             self._numbers.add(chunk.lines[:, NUMBER] + chunk.first_line, chunk.share)
             self._count += len(ids)
-        if last_id is None:
+        if self._count == self._files[-1][0]:
             raise no_rows(path)
 
     def _owners(self, chunk: Chunk) -> Array:
@@ -122,7 +123,13 @@ class _Lines:
             if not lengths.all():
                 advice = "Give it one, or leave the stream out." if alias in self._seen else suggest(alias, self._seen)
                 place = self._place(firsts[lengths.argmin()])
-                raise DataError(f"{place}: the sequence that starts here has no sound sample of {alias!r}. {advice}")
+                cause = (
+                    self._complaints.first
+                    and f" The first of the errors that were allowed is in {self._complaints.first}"
+                )
+                raise DataError(
+                    f"{place}: the sequence that starts here has no sound sample of {alias!r}. {advice}{cause}"
+                )
             np.maximum(longest, lengths, out=longest)
             samples = stream.column(self._files[0][1])
             self._note_padding(stream)

@@ -29,7 +29,10 @@ class Wanted(NamedTuple):
 def wanted_streams(streams: Any) -> list[Wanted]:
     try:
         if isinstance(streams, Mapping):
-            given = [{"name": name, **({"dim": s} if isinstance(s, int) else s or {})} for name, s in streams.items()]
+            given = [
+                {"name": name, **({"dim": s} if isinstance(s, int | np.integer) else s or {})}
+                for name, s in streams.items()
+            ]
         else:
             listed = [streams] if isinstance(streams, str) else streams
             given = [{"name": item} if isinstance(item, str) else {**item, "name": item["name"]} for item in listed]
@@ -89,7 +92,12 @@ class Samples:
         values, counts = self._values.whole(), self.counts
         if self.format == "sparse":
             rows = Sparse(offsets_of(counts), self._indices.whole(), values, self.wanted.dim or self._greatest + 1 or 1)
-            return rows if self._sorted else rows.in_order()
+            rows = rows if self._sorted else rows.in_order()
+            if not (self._sorted or np.isfinite(rows.values).all()):
+                raise DataError(
+                    f"{place}: a repeated index of {self.wanted.alias!r} adds up to more than {rows.dtype} holds."
+                )
+            return rows
         dim = self.wanted.dim or max(int(counts.max()), 1)
         if len(values) == len(counts) * dim:
             return values.reshape(-1, dim)

@@ -29,7 +29,7 @@ FIELD_SIZE = 8
 EMPTY, DENSE, SPARSE, UNSORTED = range(4)
 # The columns of `lines`, which leaves out blank lines and comments.
 NUMBER, BEGINS, ID = range(3)
-NO_ID, MALFORMED = -1, -2
+NO_ID = -1
 
 
 @inline
@@ -103,9 +103,13 @@ def _up_to(text: Array, at: int, ender: int) -> int:
 
 @kernel
 def split_ctf(text: Array, stop: int, work: Any, _base: int) -> tuple[int, int, int, int]:
-    """Returns the counts of lines, fields, cells and names. It stops early at MOST_NAMES."""
+    """Returns the counts of lines, fields, cells and names. It stops early at MOST_NAMES.
+
+    A malformed line has no fields. The id of a line with only a comment passes to the next, even past the last.
+    """
     lines, fields, edges, indices, names = work
     at = number = line = count = cells = named = name = 0
+    lines[0, ID] = NO_ID
     while at < stop:
         begins, first = at, _skip_blanks(text, at)
         sequence, after = _whole_number(text, first)
@@ -130,9 +134,10 @@ def split_ctf(text: Array, stop: int, work: Any, _base: int) -> tuple[int, int, 
             if field[COUNT] and text[_whole_number(text, edges[2 * field[FIRST]])[1]] == _COLON:
                 _take_indices(text, edges, indices, field, 0)
             count += 1
+        if after > first:
+            lines[line, ID] = sequence
         if malformed or count > before:
-            lines[line, NUMBER], lines[line, BEGINS] = number, begins
-            lines[line, ID] = MALFORMED if malformed else sequence if after > first else NO_ID
+            lines[line, NUMBER], lines[line, BEGINS], lines[line + 1, ID] = number, begins, NO_ID
             line += 1
         at, number = next_line(text, at, stop), number + 1
     return line, count, cells, named

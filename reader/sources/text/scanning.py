@@ -49,7 +49,7 @@ class Chunk:
         self.lines, self.fields, self.edges, self.indices, self.names = (
             array[:size] for array, size in zip(self._work, (lines, count, 2 * cells, cells, names))
         )
-        self.values = self._values[:cells]
+        self.values, self.next_id = self._values[:cells], int(self._work[0][lines, fields.ID])
         self.odd = self._odd[: fields.scan_cells(text, self.edges, self.values, self._largest, self._words, self._odd)]
         return self
 

@@ -1,4 +1,4 @@
-"""Sequences come whole, and as many as the sizes allow."""
+"""Sequences come whole, and no more of them than the sizes allow."""
 
 import itertools
 

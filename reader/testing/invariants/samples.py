@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from reader.testing import model
-from reader.testing.trace import Ids, Trace
+from reader.testing.trace import Ids, Pass, Trace
 from reader.testing.verdicts import CannotTell, Violation, brief
 
 
@@ -40,7 +40,7 @@ def order(trace: Trace) -> None:
     def in_storage_order(positions: list[Ids]) -> None:
         for (name, one), wanted in zip(trace.passes(), positions):
             # Rows too many or too few are a matter for coverage.
-            ids, wanted = one.ids[: len(wanted)], wanted[: len(one.ids)] % trace.case.samples
+            ids, wanted = _ids_in_turn(one, trace)[: len(wanted)], wanted[: len(one.ids)] % trace.case.samples
             if (ids != wanted).any():
                 at = int(np.argmax(ids != wanted))
                 raise Violation(
@@ -59,7 +59,7 @@ def window(trace: Trace) -> None:
 
     def within_windows(positions: list[Ids]) -> None:
         for (name, one), places in zip(trace.passes(), positions):
-            ids, first = one.ids[: len(places)], places[: len(one.ids)] % samples // size * size
+            ids, first = _ids_in_turn(one, trace)[: len(places)], places[: len(one.ids)] % samples // size * size
             outside = (ids < first) | (ids >= first + size)
             if outside.any():
                 at = int(outside.argmax())
@@ -74,12 +74,19 @@ def window(trace: Trace) -> None:
     return model.under_some_convention(trace, within_windows)
 
 
+def _ids_in_turn(one: Pass, trace: Trace) -> Ids:
+    """Within a minibatch, sequences may come in any order, since some models want them by length."""
+    if not trace.case.sequences:
+        return one.ids
+    return np.array([sequence for ids in one.batches for sequence in sorted(ids)], np.int64)
+
+
 def _each_share_ascends(trace: Trace, size: int, how: str, cause: str) -> None:
     """However a sweep is dealt, no rank goes back to an earlier run of `size` rows."""
     if trace.case.epoch_size or trace.case.mode == "full" or any(len(set(ids)) < len(ids) for ids in trace.epoch_ids):
         raise CannotTell("needs epochs that are single sweeps, with no repeats")
     for name, one in trace.passes():
-        if (np.diff(one.ids // size) < 0).any():
+        if (np.diff(_ids_in_turn(one, trace) // size) < 0).any():
             raise Violation(f"Even {how}, {name} goes back in the data: {brief(one.ids)}.", cause)
 
 
