@@ -6,9 +6,12 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+from benchmarks.timing import ratio_table
 from reader.support.machine import cores
 
-SUITES = ("host", "memory", "checking", "tables", "images", "sparse", "shards", "lenet", "gpu")
+# These share one table of ratios, and the others print tables of their own.
+RATIOS = ("host", "tables", "images", "sparse", "shards", "survey")
+SUITES = (*RATIOS, "memory", "checking", "lenet", "gpu")
 
 
 def main():
@@ -25,7 +28,9 @@ def main():
     processor = model[1] if model else platform.processor()
     packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "torch"))
     print(f"{processor}, {cores()} cores; Python {platform.python_version()}, {packages}")
-    met = [importlib.import_module(f"benchmarks.{suite}").run() for suite in chosen]
+    if set(chosen) & set(RATIOS):
+        ratio_table()
+    met = [importlib.import_module(f"benchmarks.{suite}").run() for suite in SUITES if suite in chosen]
     sys.exit(not all(met))
 
 

@@ -4,7 +4,7 @@ import statistics
 import time
 import warnings
 
-from benchmarks.timing import Table
+from benchmarks.timing import marked, row, table
 from fixtures.sound import example
 from reader.testing import check
 
@@ -17,7 +17,8 @@ LOADERS = {
 
 def run():
     warnings.filterwarnings("ignore", "This DataLoader will create")
-    table = Table("check(make)", "loader", "invariants run", "seconds")
+    table("Loader, at default effort", "Invariants run", "Seconds")
+    met = True
     for name, (file, limit) in LOADERS.items():
         make, times = example(file), []
         for seed in range(3):
@@ -25,7 +26,6 @@ def run():
             report = check(make, seed=seed)
             times.append(time.perf_counter() - began)
         seconds = statistics.median(times)
-        missed = not report.ok or seconds > (limit or seconds)
-        table.met &= not missed
-        table.row(name, len(report.passed), f"{seconds:.1f}" + " (MISSED)" * missed)
-    return table.met
+        met &= (within := report.ok and seconds <= (limit or seconds))
+        row(name, len(report.passed), marked(f"{seconds:.1f}", within))
+    return met

@@ -2,12 +2,13 @@
 
 import sys
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
 
-from benchmarks.timing import Table, drain, fastest, race
+from benchmarks.timing import drain, fastest, race, ratio_row, ratio_table
 from reader import DataReader, Normalize, OneHot, sources
 from reader.support.machine import cores
 
@@ -53,7 +54,7 @@ def timed(contenders):
     return race({name: synchronised(call) for name, call in contenders.items()}, rounds=3)
 
 
-def small_minibatches(table):
+def small_minibatches():
     features, labels = images(60_000, (28, 28))
     x, y = (torch.from_numpy(features).cuda().float() - 128) / 64, torch.eye(10).cuda()[torch.from_numpy(labels).cuda()]
 
@@ -61,15 +62,15 @@ def small_minibatches(table):
         for ids in torch.randperm(len(x), device="cuda").split(128):
             _ = x.index_select(0, ids), y.index_select(0, ids)
 
-    mine = {f"ours {output or 'cupy'}": ours(features, labels, 128, "resident", output) for output in (None, "torch")}
+    mine = {f"as {output or 'cupy'}": ours(features, labels, 128, "resident", output) for output in (None, "torch")}
     times = timed({**mine, "loop": loop, "loader": data_loader(features, labels, 128, workers=0, sampler=False)})
     for name in mine:
-        rate = f"{len(x) / times[name] / 1e6:.1f} M/s"
-        table.row(f"resident, 128, {name}", rate, "indexing loop", table.ratio(times["loop"] / times[name], 3))
-        table.row(f"resident, 128, {name}", rate, "pinned DataLoader", table.ratio(times["loader"] / times[name], 50))
+        timing = f"Resident, minibatches of 128, {name}", len(x), "rows", times[name]
+        yield *timing, "An indexing loop", times["loop"], 3
+        yield *timing, "DataLoader, pinned", times["loader"], 50
 
 
-def large_minibatches(table):
+def large_minibatches():
     features, labels = images(200_000, (3, 32, 32))
     pinned = torch.from_numpy(features).pin_memory()
     there, spare = pinned.cuda(), torch.empty(features.shape, dtype=torch.uint8, device="cuda")
@@ -83,19 +84,17 @@ def large_minibatches(table):
         }
     )
     # Bytes read and written: a copy moves each value twice, and we read one byte and write four.
-    resident, copy = 5 * features.size / times["resident"], 2 * features.size / times["on the device"]
-    table.row("resident, 4096", f"{resident / 1e9:.0f} GB/s", "device copy", table.ratio(resident / copy, 0.6))
-    rate = f"{features.size / times['streamed'] / 1e9:.1f} GB/s"
-    table.row("streamed, 4096", rate, "pinned copy", table.ratio(times["from the host"] / times["streamed"], 0.8))
-    table.row(
-        "streamed, 4096", rate, "best DataLoader", table.ratio(times[fastest(times, "loader")] / times["streamed"], 2)
-    )
+    resident = "Resident, minibatches of 4096", 5 * features.size, "B", times["resident"]
+    yield *resident, "A device copy", times["on the device"] * 5 / 2, 0.6
+    streamed = "Streamed, minibatches of 4096", features.size, "B", times["streamed"]
+    yield *streamed, "A pinned copy", times["from the host"], 0.8
+    yield *streamed, "The best DataLoader", times[fastest(times, "loader")], 2
 
 
 def run():
     if not torch.cuda.is_available():
         sys.exit("The gpu suite needs a GPU, and a build of PyTorch that can use it.")
-    table = Table(torch.cuda.get_device_name(), "ours", "rate", "beside", "ratio")
-    small_minibatches(table)
-    large_minibatches(table)
-    return table.met
+    print(torch.cuda.get_device_name())
+    ratio_table()
+    met = [ratio_row(*row) for row in chain(small_minibatches(), large_minibatches())]
+    return all(met)

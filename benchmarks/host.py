@@ -7,7 +7,7 @@ import torch
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
 
 from benchmarks.data import fashion_mnist
-from benchmarks.timing import Table, fastest, race
+from benchmarks.timing import fastest, race, ratio_row
 from reader import DataReader, Matrix, Normalize, OneHot, sources
 from reader.support.machine import cores
 
@@ -73,20 +73,15 @@ def loaders(features, labels, size):
 
 def compare(title, source, ready, targets, **options):
     """`targets` gives, for each minibatch size, the least ratio to each kind of peer."""
-    kinds = {"loop": "best loop", "default": "DataLoader", "sampler": "with a batch sampler"}
-    kinds = {kind: name for kind, name in kinds.items() if any(kind in wanted for wanted in targets.values())}
-    table = Table(
-        title, "minibatch", "`for`, M/s", "`GetMinibatch`, M/s", *(f"{name}, M/s; ratio" for name in kinds.values())
-    )
+    kinds = {"loop": "The best loop", "default": "DataLoader", "sampler": "DataLoader, batch sampler"}
+    met = True
     for size, wanted in targets.items():
-        peers = {**loops(*ready, size), **(loaders(*ready, size) if "default" in kinds else {})}
+        peers = {**loops(*ready, size), **(loaders(*ready, size) if "default" in wanted else {})}
         times = race({**ours(source, size, **options), **peers})
-        rates = {name: len(source) / seconds / 1e6 for name, seconds in times.items()}
-        slower = min(rates["for"], rates["get"])
-        best = {kind: rates[fastest(times, kind)] for kind in kinds}
-        cells = [f"{rate:.2f}; {table.ratio(slower / rate, wanted[kind])}" for kind, rate in best.items()]
-        table.row(size, f"{rates['for']:.1f}", f"{rates['get']:.1f}", *cells)
-    return table.met
+        mine = f"{title}, minibatches of {size}", len(source), "rows", max(times["for"], times["get"])
+        for kind, target in wanted.items():
+            met &= ratio_row(*mine, kinds[kind], times[fastest(times, kind)], target)
+    return met
 
 
 def images():
@@ -96,7 +91,7 @@ def images():
     ready = (rows["features"].astype(np.float32) - mean) / std, np.eye(10, dtype=np.float32)[rows["labels"]]
     transforms = {"features": Normalize(mean, std), "labels": OneHot(10)}
     targets = dict.fromkeys((50, 128, 256, 1024), {"loop": 2, "default": 25, "sampler": 8})  # noqa: RUF024
-    return compare("Fashion-MNIST, uint8 to normalised float32, one-hot", source, ready, targets, transforms=transforms)
+    return compare("Fashion-MNIST", source, ready, targets, transforms=transforms)
 
 
 def random_table(rows, columns, targets):

@@ -15,7 +15,7 @@ from nvidia.dali import fn, pipeline_def, types
 from PIL import Image
 from torch.utils.data import DataLoader
 
-from benchmarks.timing import Table, drain, fastest, race
+from benchmarks.timing import drain, fastest, race, ratio_row
 from reader import DataReader, Flip, Normalize, PaddedCrop, RandomResizedCrop, sources
 from reader.support.machine import cores
 
@@ -116,14 +116,14 @@ def run():
         **{f"DALI {fused}": dali(files, fused=fused) for fused in (True, False)},
     }
     times = race({**{name: partial(drain, reader) for name, reader in ours.items()}, **peers}, rounds=3)
-    table = Table("Augmented images a second", "work", "ours", "beside", "theirs", "ratio")
+    met = True
     for name, peer, target in [("first sweep", "DataLoader", 1.5), ("first sweep", "DALI", 1.1), ("cached", "DALI", 3)]:
-        mine, theirs = COUNT / times[name], COUNT / times[fastest(times, peer)]
-        table.row(f"JPEGs, {name}", f"{mine:.0f}", peer, f"{theirs:.0f}", table.ratio(mine / theirs, target))
+        met &= ratio_row(
+            f"Augmented JPEGs, {name}", COUNT, "rows", times[name], peer, times[fastest(times, peer)], target
+        )
     images = np.random.default_rng(0).integers(0, 256, (20_000, 3, 32, 32), np.uint8)
     source = sources.arrays(features=images, labels=np.zeros(len(images), np.int64))
     reader = DataReader(source, 128, transforms={"features": [PaddedCrop(4), Flip(), Normalize(MEAN, STD)]})
     times = race({"ours": partial(drain, reader), **loaders(Crops(images), 128)}, rounds=3)
-    mine, theirs = len(images) / times["ours"], len(images) / times[fastest(times, "DataLoader")]
-    table.row("3 x 32 x 32 in memory", f"{mine:.0f}", "DataLoader", f"{theirs:.0f}", table.ratio(mine / theirs, 20))
-    return table.met
+    mine = "3 x 32 x 32 in memory: crop, flip, normalise", len(images), "rows", times["ours"]
+    return ratio_row(*mine, "DataLoader", times[fastest(times, "DataLoader")], 20) and met

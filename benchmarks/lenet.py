@@ -9,7 +9,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.data import fashion_mnist
-from benchmarks.timing import Table
+from benchmarks.timing import marked, row, table
 from examples.training import lenet
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -57,10 +57,9 @@ def waiting(network, loader):
 def run():
     source = fashion_mnist()
     pixels, labels = map(torch.from_numpy, source.read(range(len(source))).values())
-    headings = ("network", *KINDS.values(), "training step", "we wait", "the DataLoader waits", "with workers")
-    table = Table(
-        f"LeNet on the {DEVICE}, milliseconds for {SIZE} rows (forward, then a whole step)", "dtype", *headings
-    )
+    forward = [f"{name.capitalize()}, ms" for name in ("network", *KINDS.values())]
+    table(f"LeNet on the {DEVICE}", *forward, "Step, ms", "We wait", "The DataLoader waits", "With a worker")
+    met = True
     for dtype in (torch.float16, torch.float32, torch.float64):
         network, ready = lenet.lenet().to(DEVICE, dtype), TensorDataset((pixels[:, None] / 255).to(dtype), labels)
         reader = lenet.reader_of(source, SIZE, dtype=dtype, device=DEVICE)
@@ -68,7 +67,7 @@ def run():
         step, ours = waiting(network, reader.tuples())
         options = {"shuffle": True, "pin_memory": DEVICE == "cuda"}
         theirs = [waiting(network, DataLoader(ready, SIZE, num_workers=n, **options))[1] for n in (0, 1)]
-        table.met &= ours < 0.02
-        shares = f"{ours:.2%}" + " (MISSED)" * (ours >= 0.02), *(f"{share:.2%}" for share in theirs)
-        table.row(str(dtype).removeprefix("torch."), *(f"{ms:.1f}" for ms in (*layers, step)), *shares)
-    return table.met
+        met &= ours < 0.02
+        shares = marked(f"{ours:.2%}", ours < 0.02), *(f"{share:.2%}" for share in theirs)
+        row(str(dtype).removeprefix("torch."), *(f"{ms:.1f}" for ms in (*layers, step)), *shares)
+    return met

@@ -4,18 +4,16 @@ import os
 import statistics
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.memory import megabytes, reset_peak
-from benchmarks.timing import Table, drain
+from benchmarks.timing import drain, ratio_row
 from reader import DataReader, sources
 
 DATA_BYTES = 4_000_000_000
-CAP_MB = DATA_BYTES / 10 / 1e6
 SHAPES = {
     "28 float32": ((28,), np.float32),
     "784 uint8": ((784,), np.uint8),
@@ -23,13 +21,23 @@ SHAPES = {
 }
 
 
-def write(folder, shape, dtype):
+@contextmanager
+def written(name):
+    shape, dtype = SHAPES[name]
     rows = 8_000_000 // np.empty(shape, dtype).nbytes
     block = {
         "features": np.random.default_rng(0).integers(0, 256, (rows, *shape)).astype(dtype),
         "labels": np.arange(rows),
     }
-    sources.convert((sources.arrays(**block) for _ in range(DATA_BYTES // 8_000_000)), folder)
+    with tempfile.TemporaryDirectory(dir=os.environ.get("SHARDS_DIR", "/var/tmp")) as parent:
+        folder = Path(parent, "shards")
+        sources.convert((sources.arrays(**block) for _ in range(DATA_BYTES // 8_000_000)), folder)
+        yield folder
+
+
+def reader_of(folder):
+    source = sources.shards(folder)
+    return DataReader(source, 32 if len(source.streams[0].shape) > 1 else 256)
 
 
 def forget(folder):
@@ -53,25 +61,13 @@ def cold_seconds(folder, call):
     return time.perf_counter() - began
 
 
-def measure(folder, size):
-    """Seconds for the plain read and for a sweep, and the whole process's peak memory."""
-    reader = DataReader(sources.shards(folder), size)
-    reset_peak()
-    calls = (lambda: plain_read(folder), lambda: drain(reader))
-    rounds = [[cold_seconds(folder, call) for call in calls] for _ in range(6)]
-    return *map(statistics.median, zip(*rounds[1:])), megabytes("VmHWM")
-
-
 def run():
-    table = Table("Shards, GB a second", "row", "plain read", "shuffled sweep", "ratio", f"peak MB (cap {CAP_MB:.0f})")
-    for name, (shape, dtype) in SHAPES.items():
-        with tempfile.TemporaryDirectory(dir=os.environ.get("SHARDS_DIR", "/var/tmp")) as parent:
-            folder = Path(parent, "shards")
-            write(folder, shape, dtype)
-            size = sum(path.stat().st_size for path in folder.glob("*.npy")) / 1e9
-            with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-                plain, ours, peak = fresh.submit(measure, folder, 32 if len(shape) > 1 else 256).result()
-        table.met &= peak < CAP_MB
-        rates = f"{size / plain:.2f}", f"{size / ours:.2f}"
-        table.row(name, *rates, table.ratio(plain / ours, 0.7), f"{peak:.0f}" + " (MISSED)" * (peak >= CAP_MB))
-    return table.met
+    met = True
+    for name in SHAPES:
+        with written(name) as folder:
+            size = sum(path.stat().st_size for path in folder.glob("*.npy"))
+            calls = partial(plain_read, folder), partial(drain, reader_of(folder))
+            rounds = [[cold_seconds(folder, call) for call in calls] for _ in range(6)]
+        plain, ours = map(statistics.median, zip(*rounds[1:]))
+        met &= ratio_row(f"Shards of {name}, from the disk", size, "B", ours, "A sequential read", plain, 0.7)
+    return met

@@ -2,6 +2,7 @@
 
 import tempfile
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from benchmarks.data import fashion_mnist
-from benchmarks.timing import Table, drain, race
+from benchmarks.timing import drain, race, ratio_row
 from reader import DataReader, Dense, Pad, sources
 
 
@@ -23,17 +24,7 @@ def random_rows(rows, width, stored, *, ones=False):
     return matrix
 
 
-def rates(table, name, amount, times, target):
-    ours, theirs = times.values()
-    table.row(
-        name,
-        *(f"{amount / 1e6 / seconds:,.{1 if amount / seconds < 1e8 else 0}f}" for seconds in (ours, theirs)),
-        table.ratio(theirs / ours, target),
-    )
-
-
 def libsvm(folder):
-    table = Table("LIBSVM, MB a second", "file", "ours", "scikit-learn", "ratio")
     for name, matrix in {
         "75 decimals a row": random_rows(40_000, 47_000, 75),
         "14 ones a row": random_rows(300_000, 123, 14, ones=True),
@@ -41,24 +32,23 @@ def libsvm(folder):
         path = folder / "rows.txt"
         dump_svmlight_file(matrix, np.arange(matrix.shape[0]) % 2 * 2 - 1, str(path), zero_based=False)
         theirs = partial(load_svmlight_file, path, dtype=np.float32, zero_based=False)
-        rates(table, name, path.stat().st_size, race({"ours": partial(sources.libsvm, path), "theirs": theirs}, 3), 3)
-    return table.met
+        times = race({"ours": partial(sources.libsvm, path), "theirs": theirs}, 3)
+        yield f"LIBSVM, {name}", path.stat().st_size, "B", times["ours"], "scikit-learn", times["theirs"], 3
 
 
 def ctf(folder):
-    table, random = Table("Dense CTF, MB a second", "file", "CTF", "our table", "ratio"), np.random.default_rng(0)
+    random = np.random.default_rng(0)
     pixels = fashion_mnist().read(range(60_000))["features"].reshape(-1, 784)
     for name, (rows, form) in {
-        "Fashion-MNIST pixels": (pixels, "%d"),
-        "28 decimals": (random.standard_normal((400_000, 28)), "%.6f"),
+        "pixels": (pixels, "%d"),
+        "decimals": (random.standard_normal((400_000, 28)), "%.6f"),
     }.items():
         paths, cells = [folder / "rows.ctf", folder / "rows.txt"], " ".join([form] * rows.shape[1])
         for path, line in zip(paths, (f"|y 1 |x {cells}", f"1 {cells}")):
             np.savetxt(path, rows, line)
         times = race({"ctf": partial(sources.ctf, paths[0]), "table": partial(sources.table, paths[1], label=0)})
         times["table"] *= paths[0].stat().st_size / paths[1].stat().st_size
-        rates(table, name, paths[0].stat().st_size, times, 0.5)
-    return table.met
+        yield f"Dense CTF, {name}", paths[0].stat().st_size, "B", times["ctf"], "Our table", times["table"], 0.5
 
 
 def by_hand(count, size, take):
@@ -68,9 +58,6 @@ def by_hand(count, size, take):
 
 
 def sparse_rows():
-    table = Table(
-        "Shuffled sparse rows with labels, millions a second", "rows", "ours", "SciPy's row indexing", "ratio"
-    )
     for rows, width, stored, size, dense in [
         (10**6, 10**5, 20, 32, False),
         (10**6, 10**5, 20, 256, False),
@@ -87,17 +74,12 @@ def sparse_rows():
             return matrix[ids].toarray() if dense else matrix[ids], labels[ids]
 
         times = race({"ours": partial(drain, reader), "theirs": partial(by_hand, rows, size, take)}, 3)
-        rates(
-            table, f"{stored} of {width:,}, minibatch {size}" + ", made dense" * dense, rows, times, 1 if dense else 2
-        )
-    return table.met
+        work = f"Sparse rows, {stored} of {width:,}, minibatches of {size}" + ", made dense" * dense
+        yield work, rows, "rows", times["ours"], "SciPy's row indexing", times["theirs"], 1 if dense else 2
 
 
 def sequences():
-    table, random = (
-        Table("Shuffled, padded sequences, millions a second", "sequences", "ours", "pad_sequence", "ratio"),
-        np.random.default_rng(0),
-    )
+    random = np.random.default_rng(0)
     for name, count, mean, shape in [("30 tokens", 200_000, 30, ()), ("300 frames of 40", 4000, 300, (40,))]:
         items = [
             np.ones((length, *shape), np.float32 if shape else np.int64) for length in random.poisson(mean, count) + 1
@@ -111,16 +93,11 @@ def sequences():
             chosen = [tensors[i] for i in ids.tolist()]
             return torch.nn.utils.rnn.pad_sequence(chosen, batch_first=True), list(map(len, chosen))
 
-        rates(
-            table,
-            name,
-            count,
-            race({"ours": partial(drain, reader), "theirs": partial(by_hand, count, 64, take)}, 3),
-            1,
-        )
-    return table.met
+        times = race({"ours": partial(drain, reader), "theirs": partial(by_hand, count, 64, take)}, 3)
+        yield f"Padded sequences, {name}", count, "rows", times["ours"], "`pad_sequence`", times["theirs"], 1
 
 
 def run():
     with tempfile.TemporaryDirectory() as folder:
-        return all([libsvm(Path(folder)), ctf(Path(folder)), sparse_rows(), sequences()])
+        met = [ratio_row(*row) for row in chain(libsvm(Path(folder)), ctf(Path(folder)), sparse_rows(), sequences())]
+    return all(met)

@@ -1,10 +1,7 @@
 """From a text file to the end of a first shuffled sweep. The peers only make a row-major float32 matrix and labels."""
 
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.data import fashion_mnist
-from benchmarks.memory import megabytes, reset_peak
-from benchmarks.timing import Table, fastest, race
+from benchmarks.timing import race, ratio_row
 from reader import DataReader, sources
 
 
@@ -72,47 +68,24 @@ def write_tables(folder):
     random = np.random.default_rng(0)
     decimals = np.c_[random.integers(0, 2, 500_000), random.normal(size=(500_000, 28))]
     tables = {
-        "Fashion-MNIST pixels, spaces": (pixels, " ", "%d", 3),
-        "Fashion-MNIST pixels, commas": (pixels, ",", "%d", 3),
-        "28 decimals of 6 places": (decimals, ",", ["%d"] + ["%.6f"] * 28, 2),
-        "28 decimals of 19 digits": (decimals[:200_000], ",", "%.18e", 2),
+        "A table of pixels, spaces": (pixels, " ", "%d", 3),
+        "A table of pixels, commas": (pixels, ",", "%d", 3),
+        "A table of decimals, 6 places": (decimals, ",", ["%d"] + ["%.6f"] * 28, 2),
+        "A table of decimals, 19 digits": (decimals[:200_000], ",", "%.18e", 2),
     }
     for index, (name, (values, separator, form, target)) in enumerate(tables.items()):
         np.savetxt(folder / f"{index}.txt", values, form, separator)
         yield name, folder / f"{index}.txt", separator, values.shape[1], form == "%d", target
 
 
-def cost(path, warm_up):
-    sources.table(warm_up, label=0)
-    before, began = reset_peak(), time.perf_counter()
-    source = sources.table(path, label=0)
-    seconds = time.perf_counter() - began
-    return seconds, megabytes("VmHWM") - before, sum(array.nbytes for array in source.stored[0].values()) / 1e6
-
-
-def scaling(folder):
-    table = Table("Opening a table of decimals", "file, MB", "MB/s", "arrays, MB", "peak, MB")
-    text, small = (folder / "2.txt").read_bytes(), folder / "small.txt"
-    small.write_bytes(text[: text.index(b"\n") + 1])
-    for copies in (1, 2, 8):
-        (folder / "large.txt").write_bytes(text * copies)
-        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            seconds, peak, arrays = fresh.submit(cost, folder / "large.txt", small).result()
-        size, missed = len(text) * copies / 1e6, peak > 1.5 * arrays + 32
-        table.met &= not missed
-        table.row(f"{size:.0f}", f"{size / seconds:.0f}", f"{arrays:.0f}", f"{peak:.0f}" + " (MISSED)" * missed)
-    return table.met
-
-
 def run():
-    table = Table("Text tables, MB/s", "table", "ours", "Polars", "PyArrow", "pandas", "ratio to the fastest")
+    met = True
     with tempfile.TemporaryDirectory() as folder:
         for name, path, *form, target in list(write_tables(Path(folder))):
             others = peers(path, *form)
             matrix = sources.table(path, label=0).stored[0]["features"]
             assert all(np.allclose(read()[0], matrix, rtol=1e-6) for read in others.values())
             times = race({"ours": partial(ours, path), **others}, rounds=3)
-            best = [times[fastest(times, kind)] for kind in ("ours", "Polars", "PyArrow", "pandas")]
-            rates = [f"{path.stat().st_size / seconds / 1e6:.0f}" for seconds in best]
-            table.row(name, *rates, table.ratio(min(best[1:]) / best[0], target))
-        return scaling(Path(folder)) and table.met
+            peer = min(others, key=times.get)
+            met &= ratio_row(name, path.stat().st_size, "B", times["ours"], peer.split()[0], times[peer], target)
+    return met

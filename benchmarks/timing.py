@@ -42,6 +42,10 @@ def table(*headings):
     row(*["---"] * len(headings))
 
 
+def marked(text, met):
+    return text + ("" if met else ", missed")
+
+
 def _figure(value):
     return f"{value:,.{2 if value < 2 else 1 if value < 20 else 0}f}"
 
@@ -54,7 +58,7 @@ def ratio_row(work, amount, unit, ours, peer, theirs, target, small=None):
     """`ours` and `theirs` are the seconds that `amount` takes. Returns whether the target is met."""
     scale, prefix = next((step for step in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if amount / ours >= step[0]), (1, ""))
     met = target is None or theirs / ours >= target
-    wanted = "" if target is None else f"{target}x" + ("" if met else ", missed")
+    wanted = "" if target is None else marked(f"{target}x", met)
     rate = f"{_figure(amount / ours / scale)} {prefix}{'' if unit == 'B' else ' '}{unit}/s".replace("  ", " ")
     row(work, rate, peer, f"{_figure(theirs / ours)}x", wanted, f"{_figure(small)}x" if small else "")
     return met
