@@ -14,6 +14,7 @@ import pyarrow.parquet
 import pytest
 
 from reader import ArgumentError, DataError, DataReader, DataWarning, ReaderError, sources
+from reader.support.extras import from_extra
 from tests.support import everything
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 3, 32, 32), np.uint8)
@@ -194,5 +195,6 @@ def test_a_mislabelled_file_names_its_source(write, monkeypatch):
     with pytest.raises(DataError, match=r"npy file.*sources\.npy"):
         sources.table(path, label=0)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
+    from_extra.cache_clear()
     with pytest.raises(ReaderError, match=r"minibatch-reader\[parquet\]"):
         sources.parquet(path, label=0)

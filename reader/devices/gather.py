@@ -19,10 +19,11 @@ _FEW_BYTES = 1 << 15
 
 
 class Gather:
-    def __init__(self, conversion: Conversion, lasting: list[Array], pool: BufferPool | None = None) -> None:
+    def __init__(self, conversion: Conversion, lasting: list[Array], pool: BufferPool | None, *, fresh: bool) -> None:
         """`lasting` are the arrays that every block may read, whose layout is worth remembering.
 
         A conversion here either computes, transposes or shifts. With a `pool`, all output comes from it.
+        Input that is `fresh` belongs to nobody else, and is in order.
         """
         self._name, shape, stored = conversion.input
         self._stored, self.output = stored, conversion.output
@@ -51,6 +52,7 @@ class Gather:
         # NumPy copies a few small rows in less time than a kernel call takes to record.
         plain_copy = conversion.is_copy and conversion.input == self.output and pool is None
         self._few_rows = _FEW_BYTES // (self.row_bytes + 64) if plain_copy else 0
+        self._passes_on = plain_copy and fresh
         self._plain = {id(array) for array in lasting if array.flags.c_contiguous and self._layouts[id(array)]}
 
     @property
@@ -60,6 +62,8 @@ class Gather:
 
     def __call__(self, pieces: list[Piece], ids: Ids, positions: Ids, counting: Ids, job: Job) -> Array:
         """The array that `job` will fill. `counting` is 0, 1, 2, ..., at least as long as `ids`."""
+        if self._passes_on and pieces:
+            return np.asarray(pieces[0].arrays[self._name])
         shape = (len(ids), *self.output.shape)
         if len(pieces) == 1 and len(ids) <= self._few_rows and id(array := pieces[0].arrays[self._name]) in self._plain:
             few: Array = array.take(pieces[0].rows, 0)

@@ -45,16 +45,16 @@ class Host:
             num_workers = 1 if users_code else _usual_workers(source, most_threads)
         self._recipe = Recipe(source, plans, take_turns=bool(source.foreign) and num_workers < 2, pools=pools)
         self._gathers = self._recipe.gathers
-        self._compiled = not (users_code or in_python or source.decodes or source.fetches) and all(
+        self._compiled = not (users_code or in_python or source.varies or source.fetches) and all(
             step.is_compiled for step in self._gathers
         )
         # Other reads all go to the workers, so that a lone worker makes them in order.
-        self._makes_first_block = not (users_code or source.decodes or source.fetches)
+        self._makes_first_block = not (users_code or source.varies or source.fetches)
         self._workers = Workers(num_workers)
         self._crew = Crew(self._workers)
         self._called_off = Event()
-        if any(getattr(step, "shifts", None) for plan in plans.values() for step in plan):
-            # Drawing the shifts adds to each block's Python.
+        if source.varies or any(getattr(step, "shifts", None) for plan in plans.values() for step in plan):
+            # Drawing the geometry adds to each block's Python.
             block_bytes = max(block_bytes, 3 * _BLOCK_BYTES)
         # Users' code may take any time for a row, so it is asked for one minibatch at a time.
         self.block_rows = (
@@ -95,7 +95,7 @@ class Host:
 
 
 def _usual_workers(source: Source, most: int) -> int:
-    if source.decodes:
+    if source.varies:
         return cores()
     # The consumer joins in with compiled jobs only, so other work gets its core too.
     return min(cores() - (not source.forms), most) or source.fetches

@@ -44,7 +44,8 @@ class Recipe:
                 steps.append(RaggedGather(first, lasting, cast, plan[-1].output))
             for part in parts[len(steps) :]:
                 pool = (pools or {}).get(name) if part is parts[-1] else None
-                steps.append(Gather(part, [] if steps else lasting, pool) if isinstance(part, Conversion) else part)
+                arrays, fresh = ([], False) if steps else (lasting, source.fresh)
+                steps.append(Gather(part, arrays, pool, fresh=fresh) if isinstance(part, Conversion) else part)
             self._steps[name] = steps[0], steps[1:]
             self.gathers += [step for step in steps if not isinstance(step, RowStep)]
         self._counting = np.arange(0, dtype=np.int64)

@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 from reader.native.jit import inline, kernel
 from reader.support.dtypes import Array
 
+TILE = 8
 _CACHE_LINE = 64
 _WORD, _FLAG = ir.IntType(64), ir.IntType(32)
 
@@ -21,10 +22,15 @@ def address_of(array: Array) -> int:
     return array.ctypes.data
 
 
-def _element(_typing: Any, pointer: Any, _index: Any) -> Any:
-    """The address of `pointer[index]`."""
-    return types.int64(pointer, types.int64), lambda _, builder, __, args: builder.ptrtoint(
-        builder.gep(args[0], [args[1]]), _WORD
+def _pointer(context: Any, builder: Any, kind: Any, values: Any, index: Any) -> Any:
+    first = context.make_array(kind)(context, builder, values).data if isinstance(kind, types.Array) else values
+    return builder.gep(first, [index])
+
+
+def _element(_typing: Any, values: Any, _index: Any) -> Any:
+    """The address of an element, by a pointer or a contiguous array."""
+    return types.int64(values, types.int64), lambda context, builder, _, args: builder.ptrtoint(
+        _pointer(context, builder, values, *args), _WORD
     )
 
 
@@ -61,6 +67,28 @@ def _prefetch(_typing: Any, _address: Any) -> Any:
     return types.void(types.int64), generate
 
 
+def _transpose_tile(_typing: Any, out: Any, _at: Any, _pitch: Any, source: Any, _start: Any, _stride: Any) -> Any:
+    """TILE x TILE elements, from lines that are `stride` apart to lines that are `pitch` apart."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        def line(kind: Any, place: Any, index: int) -> Any:
+            values, first, step = place
+            pointer = _pointer(context, builder, kind, values, builder.add(first, builder.mul(step, _WORD(index))))
+            return builder.bitcast(pointer, ir.VectorType(context.get_data_type(kind.dtype), TILE).as_pointer())
+
+        lines = [builder.load(line(source, args[3:], index), align=1) for index in range(TILE)]
+        # Each round swaps one bit of the line's number with that of the element's.
+        for bit in (1, 2, 4):
+            low = [j + (TILE - bit) * bool(j & bit) for j in range(TILE)]
+            masks = [ir.VectorType(_FLAG, TILE)([j + shift for j in low]) for shift in (0, bit)]
+            lines = [builder.shuffle_vector(lines[i & ~bit], lines[i | bit], masks[bool(i & bit)]) for i in range(TILE)]
+        for index, values in enumerate(lines):
+            builder.store(values, line(out, args[:3], index), align=1)
+
+    return types.void(out, types.int64, types.int64, source, types.int64, types.int64), generate
+
+
+transpose_tile: Callable[..., None] = intrinsic(_transpose_tile)
 element: Callable[..., int] = intrinsic(_element)
 item_size: Callable[..., int] = intrinsic(_item_size)
 move: Callable[..., None] = intrinsic(_move)

@@ -65,7 +65,11 @@ class Source(ABC):
     skipped = 0
     """Of a folder of images, how many files were passed over."""
     decodes = False
-    """Whether `locate` itself spends long on each row, in code that threads can share."""
+    """Whether a row can take long, so that it is asked for one minibatch at a time."""
+    varies = False
+    """Whether `locate_at` makes the rows for their positions, in code that threads can share."""
+    fresh = False
+    """Whether `locate` gives one piece of new arrays in the order asked for, which can be served as they are."""
     fetches = False
     """Whether `locate` reads from storage that never changes, where runs of ids cost far less than single ones."""
     order_defaults: Mapping[str, int] = MappingProxyType({})

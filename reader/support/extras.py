@@ -1,11 +1,13 @@
 """Libraries that only some features need."""
 
 import importlib
+from functools import cache
 from typing import Any
 
 from reader.errors import ArgumentError, ReaderError
 
 
+@cache
 def from_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)

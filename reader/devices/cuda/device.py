@@ -71,7 +71,7 @@ class Cuda:
 
     def _choose(self, mode: str) -> str:
         staged = [step for plan in self._staging.values() for step in plan]
-        varies = self._source.decodes or any(not isinstance(step, Conversion) or step.shifts for step in staged)
+        varies = self._source.varies or any(not isinstance(step, Conversion) or step.shifts for step in staged)
         if mode == "resident" and varies:
             raise ArgumentError(
                 "gpu_mode='resident' cannot go with image files, a per-sample function, or an image transform other "

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from reader.errors import DataError, ReaderError
+from reader.sources.pictures.plain import as_plain
 from reader.support.dtypes import Array
 from reader.support.extras import from_extra
 
@@ -22,6 +23,7 @@ MOST_PIXELS = 80_000_000
 # Pillow knows these, but they are no still pictures, or it would run another program on them.
 _NO_STILLS = {"EPS", "PDF", "MPEG", "HDF5", "BUFR", "GRIB", "WMF"}
 _ORIENTATION = 0x0112
+_TAG_MARKS = {b"\x89PN": (b"eXIf", b"exif", b"xmp"), b"\xff\xd8\xff": (b"Exif\0", b"Orientation")}
 
 
 @functools.cache
@@ -72,7 +74,8 @@ def file_bytes(path: str) -> bytes:
     archive, *member = IN_ARCHIVE.split(path, 1)
     with _naming(path):
         if not member:
-            return Path(path).read_bytes()
+            with open(path, "rb", buffering=0) as file:
+                return file.read()
         return _archive(archive, os.getpid(), os.stat(archive).st_mtime_ns).read(member[0].lstrip("/"))
 
 
@@ -81,46 +84,38 @@ class Picture:
 
     def __init__(self, path: str, mode: str) -> None:
         self.path, self._mode, self._content = path, mode, file_bytes(path)
-        with _naming(path):
-            self._image = image = _pillow()[0].open(io.BytesIO(self._content), formats=_pillow()[1])
-            if image.width * image.height > MOST_PIXELS:
-                raise DataError(f"{path} has {image.width} x {image.height} pixels, over the limit of {MOST_PIXELS}.")
-        self._orientation = self._find_orientation()
-        self.size: tuple[int, int] = image.size if self._orientation in (5, 6, 7, 8) else image.size[::-1]
+        self._plain, self._orientation = as_plain(self._content, mode), self._find_orientation()
+        height, width = self._plain.size if self._plain else self._image.size[::-1]
+        if width * height > MOST_PIXELS:
+            raise DataError(f"{path} has {width} x {height} pixels, over the limit of {MOST_PIXELS}.")
+        self.size = (width, height) if self._orientation in (5, 6, 7, 8) else (height, width)
         """Height and width, upright."""
 
+    @functools.cached_property
+    def _image(self) -> Any:
+        with _naming(self.path):
+            return _pillow()[0].open(io.BytesIO(self._content), formats=_pillow()[1])
+
     def _find_orientation(self) -> int:
-        image = self._image
-        # Pillow turns a TIFF by itself. It would decode a PNG to look for the tag.
-        untagged_png = image.format == "PNG" and not any(mark in self._content for mark in (b"eXIf", b"exif", b"xmp"))
-        if image.format == "TIFF" or untagged_png:
+        # Pillow would decode a PNG to look for the tag. A TIFF it turns by itself.
+        marks = _TAG_MARKS.get(self._content[:3])
+        if (marks and not any(mark in self._content for mark in marks)) or self._image.format == "TIFF":
             return 1
         try:
-            return int(image.getexif().get(_ORIENTATION, 1))
+            return int(self._image.getexif().get(_ORIENTATION, 1))
         except Exception:  # A damaged tag says nothing, and damaged pixels are reported when they are decoded.
             return 1
 
     def pixels(self) -> Array:
         """uint8, height x width x channels."""
-        image = self._image
-        with _naming(self.path):
-            if image.format == "JPEG" and image.mode in ("RGB", "L") and self._mode in ("rgb", "bgr"):
-                pixels = self._decode_jpeg()
-            else:
-                pixels = self._convert(image)
-        if self._orientation in (5, 6, 7, 8):
-            pixels = pixels.swapaxes(0, 1)
-        rows, columns = (-1 if self._orientation in turned else 1 for turned in ((3, 4, 7, 8), (2, 3, 6, 7)))
-        return np.ascontiguousarray(pixels[::rows, ::columns])
-
-    def _decode_jpeg(self) -> Array:
-        """The pixels are Pillow's, from the same decoder, but come sooner."""
-        try:
-            pixels: Array = from_extra("simplejpeg", "images").decode_jpeg(self._content, self._mode.upper())
-        except ValueError:
-            # It also refuses harmless oddities that cameras write. Pillow refuses only what it cannot show.
-            return self._convert(self._image)
-        return pixels
+        pixels = self._plain.decode() if self._plain else None
+        if pixels is None:
+            with _naming(self.path):
+                pixels = self._convert(self._image)
+        if self._orientation != 1:
+            rows, columns = (-1 if self._orientation in turned else 1 for turned in ((3, 4, 7, 8), (2, 3, 6, 7)))
+            pixels = (pixels.swapaxes(0, 1) if self._orientation in (5, 6, 7, 8) else pixels)[::rows, ::columns]
+        return np.ascontiguousarray(pixels)
 
     def _convert(self, image: Any) -> Array:
         if self._mode == "mask":

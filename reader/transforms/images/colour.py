@@ -1,5 +1,7 @@
 """darknet's changes of hue, saturation and exposure."""
 
+from typing import Any
+
 import numpy as np
 
 from reader.errors import DataError
@@ -21,35 +23,57 @@ class Recolor(ImageTransform):
         )
 
     def paint(self, images: Array, draws: Array) -> None:
-        """In place, on samples x channels x height x width. Integers run to 255, and floats to 1."""
+        """In place, on samples x planes x height x width x channels. Integers run to 255, and floats to 1."""
         saturation, exposure = either_way(self._factors[0], draws[:, 1:3]), either_way(self._factors[1], draws[:, 3:])
         whole = images.dtype.kind == "u"
         if not whole and images.size and not -1e-3 <= images.min() <= images.max() <= 1.001:
             raise DataError(f"Recolor takes floats from 0 to 1, but found {images.min()} to {images.max()}. Use uint8.")
-        changes = np.stack([6 * self._hue * (2 * draws[:, 0] - 1), saturation, exposure], 1)
-        _paint(images, changes, 255.0 if whole else 1.0, 0.5 * whole)
+        changes = np.stack([6 * self._hue * (2 * draws[:, 0] - 1), saturation * exposure, exposure], 1)
+        real = np.promote_types(images.dtype, np.float32)
+        limits = real.type(255 if whole else 1), real.type(0.5 * whole)
+        _paint(images.reshape(len(images), images.shape[1], -1), images.shape[4], changes.astype(real), limits)
 
 
 @inline
-def _channel(sector: float, hue: float, value: float, chroma: float) -> float:
-    turned = sector + hue
-    turned -= 6 * np.floor(turned / 6)
-    return value - chroma * max(0.0, min(turned, 4 - turned, 1.0))
+def _channel(turned: Any, value: Any, chroma: Any, limits: Any, real: Any) -> Any:
+    turned -= real(6) * np.floor(turned * real(1 / 6))
+    shade = value - chroma * max(real(0), min(turned, real(4) - turned, real(1)))
+    return max(real(0), min(shade, limits[0])) + limits[1]
+
+
+@inline
+def _painted(red: Any, green: Any, blue: Any, change: Any, limits: Any, real: Any) -> tuple[Any, Any, Any]:
+    r, g, b = real(red), real(green), real(blue)
+    value = max(r, g, b)
+    chroma = value - min(r, g, b)
+    rise = g - b if value == r else real(2) * chroma + b - r if value == g else real(4) * chroma + r - g
+    hue, value, chroma = rise / max(chroma, real(1e-30)) + change[0], value * change[2], chroma * change[1]
+    return (
+        _channel(hue + real(5), value, chroma, limits, real),
+        _channel(hue + real(3), value, chroma, limits, real),
+        _channel(hue + real(1), value, chroma, limits, real),
+    )
 
 
 @kernel
-def _paint(images: Array, changes: Array, top: float, rounding: float) -> None:
-    green, blue = min(1, images.shape[1] - 1), min(2, images.shape[1] - 1)
+def _paint_planes(red: Array, green: Array, blue: Array, change: Any, limits: Any) -> None:
+    """Compiled apart, since the loop vectorises only if the planes are not known to be of one array."""
+    for j in range(len(red)):
+        red[j], green[j], blue[j] = _painted(red[j], green[j], blue[j], change, limits, type(limits[0]))
+
+
+@kernel
+def _paint(images: Array, channels: int, changes: Array, limits: Any) -> None:
+    """A loop for each layout, so that each vectorises."""
+    real = changes.dtype.type
     for i in range(len(images)):
-        turn, saturation, exposure = changes[i, 0], changes[i, 1], changes[i, 2]
-        for y in range(images.shape[2]):
-            for x in range(images.shape[3]):
-                r, g, b = float(images[i, 0, y, x]), float(images[i, green, y, x]), float(images[i, blue, y, x])
-                value = max(r, g, b)
-                chroma = value - min(r, g, b)
-                rise = g - b if value == r else 2 * chroma + b - r if value == g else 4 * chroma + r - g
-                hue = rise / max(chroma, 1e-30) + turn
-                value, chroma = value * exposure, chroma * saturation * exposure
-                images[i, 0, y, x] = max(0.0, min(_channel(5.0, hue, value, chroma), top)) + rounding
-                images[i, green, y, x] = max(0.0, min(_channel(3.0, hue, value, chroma), top)) + rounding
-                images[i, blue, y, x] = max(0.0, min(_channel(1.0, hue, value, chroma), top)) + rounding
+        change, first = (changes[i, 0], changes[i, 1], changes[i, 2]), images[i, 0]
+        if channels == 3:
+            for j in range(len(first) // 3):
+                r, g, b = first[3 * j], first[3 * j + 1], first[3 * j + 2]
+                first[3 * j], first[3 * j + 1], first[3 * j + 2] = _painted(r, g, b, change, limits, real)
+        elif images.shape[1] == 3:
+            _paint_planes(first, images[i, 1], images[i, 2], change, limits)
+        else:
+            for j in range(len(first)):
+                first[j] = _painted(first[j], first[j], first[j], change, limits, real)[0]

@@ -1,71 +1,63 @@
 """Filling output pictures from their frames."""
 
-import math
-
 import numpy as np
 
-from reader.support.dtypes import Array, Ids
+from reader.native.addresses import TILE
+from reader.support.dtypes import FLOAT32, FLOAT64, Array, Ids
 from reader.support.extras import from_extra
+from reader.transforms.images import sampling, turning
 from reader.transforms.images.frames import Frames
 
-# From this much shrinking on, whole blocks are averaged first, since a blur's cost grows with its width.
-_BLOCKS_FROM = 6
-# That OpenCV takes at once.
-_MOST_CHANNELS = 4
+# Values that are filtered at once along a line. More would push a photograph's band out of the cache.
+_LANES = 96
 
 
-def resample(pixels: Array, frames: Frames, index: int, out: Array, *, nearest: bool = False) -> None:
-    """From height x width x channels to channels x height x width. Shrinking blurs as a triangle filter does."""
-    for first in range(0, len(out), _MOST_CHANNELS):
-        group = slice(first, first + _MOST_CHANNELS)
-        _resample(pixels[..., group], frames, index, out[group], nearest=nearest)
+class Resampler:
+    """For some frames, and an `out` of samples x planes x height x width x channels."""
 
-
-def _resample(pixels: Array, frames: Frames, index: int, out: Array, *, nearest: bool) -> None:
-    cv2 = from_extra("cv2", "images")
-    (a, b), (c, d) = frames.matrix[index].tolist()
-    (left, top), (height, width) = frames.offset[index].tolist(), out.shape[1:]
-    spans = []
-    for across, down, start, length in ((a, b, left, pixels.shape[1]), (c, d, top, pixels.shape[0])):
-        step = 1.0 if nearest else max(math.hypot(across, down), 1.0)
-        ends = [start + across * x + down * y for x in (0, width) for y in (0, height)]
-        first = min(max(math.floor(min(ends) - 2 * step), 0), length - 1)
-        count = max(min(math.ceil(max(ends) + 2 * step), length) - first, 1)
-        kept = max(round(count * 4 / step), 1) if step >= _BLOCKS_FROM else count
-        spans.append((first, count, kept, math.sqrt(max((step * kept / count) ** 2 - 1, 0) / 6)))
-    (x, columns, kept_columns, blur_x), (y, rows, kept_rows, blur_y) = spans
-    part = pixels[y : y + rows, x : x + columns]
-    if (kept_columns, kept_rows) != (columns, rows):
-        part = cv2.resize(part, (kept_columns, kept_rows), interpolation=cv2.INTER_AREA)
-    if max(blur_x, blur_y) > 0.1:
-        taps = [2 * math.ceil(2 * blur) + 1 for blur in (blur_x, blur_y)]
-        part = cv2.GaussianBlur(
-            part, taps, sigmaX=max(blur_x, 0.01), sigmaY=max(blur_y, 0.01), borderType=cv2.BORDER_REPLICATE
+    def __init__(self, frames: Frames, out: Array, *, nearest: bool) -> None:
+        self._out, (_, planes, height, width, channels) = out, out.shape
+        edges = np.ceil(np.concatenate([frames.low, frames.high], 1) - 0.5)
+        self._shown = edges.clip(0, [width, height] * 2).astype(np.int64)
+        maps, sizes = np.concatenate([frames.matrix, frames.offset[..., None]], 2).reshape(-1, 6), frames.source_size
+        self._turns = bool(maps[:, [1, 3]].any())
+        self._frames = maps if self._turns else np.ascontiguousarray(maps[:, [2, 0, 5, 4]])
+        real, widest = FLOAT64 if out.dtype == FLOAT64 else FLOAT32, max(width, int(sizes[:, 0].max()))
+        # A turned picture is first filtered whole.
+        longest = int(max(height, width, sizes.max() * self._turns))
+        taps = 3 * int(max(np.abs(frames.matrix).max() * max(height, width), sizes.max())) + 5 * longest
+        across, down = (
+            sampling.Axis(np.empty(longest + 1, np.int64), np.empty(taps, np.int64), np.empty(taps, real))
+            for _ in range(2)
         )
-    # OpenCV counts from pixels' centres.
-    shrunk = np.array([[kept_columns / columns], [kept_rows / rows]])
-    matrix = np.array([[a, b, left - x + (a + b) / 2], [c, d, top - y + (c + d) / 2]]) * shrunk - [0, 0, 0.5]
-    flags = (cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR) | cv2.WARP_INVERSE_MAP
-    warped = cv2.warpAffine(part, matrix, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    if out.flags.c_contiguous and len(out) > 1:
-        cv2.split(warped, list(out))
-    else:
-        out[:] = warped.reshape(height, width, -1).transpose(2, 0, 1)
-    (x, y), (right, bottom) = (
-        np.ceil(np.maximum(ends[index], 0) - 0.5).astype(int).tolist() for ends in (frames.low, frames.high)
-    )
-    if x > 0 or y > 0 or right < width or bottom < height:
-        out[:, :y] = out[:, bottom:] = out[:, :, :x] = out[:, :, right:] = 0
+        length, lanes = widest * channels + TILE, -(-_LANES // channels // TILE) * TILE
+        # Zeros, since stale bits in the spare lanes could be slow subnormal numbers.
+        lines, (columns, filtered) = np.zeros((TILE, length), real), np.zeros((2, length, lanes), real)
+        rounding = real.type(0.5 * (out.dtype.kind == "u"))
+        self._work = sampling.Work(across, down, lines, columns, filtered, rounding, nearest)
+        if self._turns:
+            small = np.empty(int(sizes.prod(1).max()) * planes * channels, out.dtype)
+            cells, shares = np.empty((2, height, width), np.int32), np.empty((2, height, width), real)
+            values = np.empty((5, height * width), out.dtype)
+            self._turning = turning.Turning(small, cells, shares, values[:4], values[4])
+
+    def fill(self, images: Array, rows: Ids, slots: Ids, first: int = 0) -> None:
+        """By the frames from `first` on. `images` are contiguous, and have the axes of `out`."""
+        images = images.view()
+        images.flags.writeable = False  # Or else the kernels are compiled once for each kind.
+        arguments = images, rows, self._out, slots, self._frames[first:], self._shown[first:], self._work
+        if self._turns:
+            turning.turned(*arguments, self._turning)
+        else:
+            sampling.upright(*arguments)
 
 
 def shrink(images: Array, scale: int) -> Array:
-    """By the mean of each block."""
-    count, channels, height, width = images.shape
-    cv2 = from_extra("cv2", "images")
-    planes = cv2.resize(
-        images.reshape(-1, width), (width // scale, count * channels * height // scale), interpolation=cv2.INTER_AREA
-    )
-    return np.asarray(planes).reshape(count, channels, height // scale, width // scale)
+    """By the mean of each block. Channels are last."""
+    count, height, width, channels = images.shape
+    cv2, size = from_extra("cv2", "images"), (width // scale, count * height // scale)
+    lines = cv2.resize(images.reshape(-1, width, channels), size, interpolation=cv2.INTER_AREA)
+    return np.asarray(lines).reshape(count, height // scale, width // scale, channels)
 
 
 def shifts_of(frames: Frames) -> Ids:

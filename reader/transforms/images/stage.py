@@ -1,24 +1,23 @@
 """A source with its images decoded and augmented, for the other transforms to go on from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from reader.errors import ArgumentError, DataError
+from reader.native.buffers import BufferPool
 from reader.sources.base import Imaging, Piece, Source, Stream
 from reader.sources.pictures.column import PictureColumn, unequal_size
-from reader.support.dtypes import Array, Ids, is_real
-from reader.timeline import shuffles
+from reader.support.dtypes import Array, Ids
 from reader.transforms.base import Context, Conversion, Transform, as_list
 from reader.transforms.images import resampling
-from reader.transforms.images.colour import Recolor
+from reader.transforms.images.chain import Chain
 from reader.transforms.images.frames import Frames, ImageTransform
-from reader.transforms.images.geometry import CenterCrop, DarknetCrop, Flip, PaddedCrop
-from reader.transforms.layout import channels_are_last
 
 # Files are opened this many at a time, since their sizes are needed before any is decoded.
 _OPEN_AT_ONCE = 32
+_FIRST = np.zeros(1, np.int64)
 
 
 def with_images(source: Source, transforms: Any, seed: int) -> tuple[Source, Any]:
@@ -47,87 +46,44 @@ def with_images(source: Source, transforms: Any, seed: int) -> tuple[Source, Any
                 chains[name] = own
     if source.imaging and not chains:
         chains["features"] = Chain(source.stream("features"), [], seed, files=True)
-    return Augmented(source, chains) if chains else source, rest
+    if not chains:
+        return source, rest
+    augmented = Augmented(source, chains)
+    return augmented, {**rest, **{name: [_ChannelsFirst(), *as_list(rest.get(name))] for name in augmented.decoded}}
 
 
-class Chain(Transform):
-    """One stream's image transforms."""
-
-    def __init__(self, stream: Stream, transforms: Sequence[ImageTransform], seed: int, *, files: bool) -> None:
-        self._transforms, self._seed = transforms, seed
-        name, shape, dtype = stream
-        if len(shape) not in (2, 3):
-            raise ArgumentError(f"{transforms[0]} needs images, but there is {stream}. Reshape the array first.")
-        self._last = not files and channels_are_last(shape)
-        channels, *self.stored_size = (
-            (1, *shape) if len(shape) == 2 else (shape[2], *shape[:2]) if self._last else shape
-        )
-        padded = [isinstance(item, PaddedCrop | CenterCrop) for item in transforms]
-        if any(isinstance(item, DarknetCrop) and item.angle and any(padded[:i]) for i, item in enumerate(transforms)):
-            raise ArgumentError(f"transforms[{name!r}]: a DarknetCrop that turns must come before any other crop.")
-        width, height = self.frames(np.array([self.stored_size]), np.zeros(1, np.int64)).size[0].astype(int).tolist()
-        self.shape = (channels, height, width)
-        self.output = stream._replace(shape=(height, width, channels) if self._last else self.shape[-len(shape) :])
-        simple = all(
-            isinstance(item, PaddedCrop) or (isinstance(item, Flip) and not item.vertical) for item in transforms
-        )
-        self.only_shifts = simple and sum(padded) <= 1 and self.output == stream and not (files or self._last)
-        """Whether all that it does is to shift and mirror whole pixels, which a gather can."""
-        painted = any(isinstance(item, Recolor) for item in transforms)
-        if dtype.name not in ("uint8", "float32", "float64") and not (self.only_shifts and is_real(dtype)):
-            raise ArgumentError(f"{transforms[0]} needs uint8, float32 or float64 images, but there is {stream}.")
-        if painted and channels not in (1, 3):
-            raise ArgumentError(f"Recolor needs one channel or three, but there is {stream}.")
-
+class _ChannelsFirst(Transform):
     def bind(self, stream: Stream, context: Context) -> Conversion:
-        """For a chain that only shifts."""
-        return Conversion(stream, stream, shifts=self.shifts)
-
-    def _draws(self, turn: int, positions: Ids) -> Array:
-        draws = np.empty((len(positions), self._transforms[turn].draws))
-        shuffles.uniform(positions, draws, np.uint64(self._seed), turn)
-        return draws
-
-    def frames(self, sizes: Array, positions: Ids) -> Frames:
-        frames = Frames(sizes)
-        for turn, transform in enumerate(self._transforms):
-            transform.move(frames, self._draws(turn, positions))
-        return frames
-
-    def shifts(self, positions: Ids) -> Ids:
-        return resampling.shifts_of(self.frames(np.tile(self.stored_size, (len(positions), 1)), positions))
-
-    def channels_first(self, rows: Array) -> Array:
-        return rows[:, None] if rows.ndim == 3 else rows.transpose(0, 3, 1, 2) if self._last else rows
-
-    def paint(self, rows: Array, positions: Ids) -> None:
-        for turn, transform in enumerate(self._transforms):
-            if isinstance(transform, Recolor):
-                transform.paint(self.channels_first(rows), self._draws(turn, positions))
+        height, width, channels = stream.shape
+        return Conversion(
+            stream, stream._replace(shape=(channels, height, width)), transposed=height * width * (channels > 1)
+        )
 
 
 class Augmented(Source):
-    decodes = True
+    varies = fresh = True
 
     def __init__(self, base: Source, chains: Mapping[str, Chain]) -> None:
         self.base, self.foreign, self.classes = base, base.foreign, base.classes
-        self.fetches = base.fetches
+        self.fetches, self.decodes = base.fetches, bool(base.imaging)
         self._imaging = base.imaging or Imaging({})
         self.chains = chains
         self._pictures = [name for name, role in self._imaging.followers.items() if role in ("mask", "picture")]
         streams = {stream.name: stream for stream in base.streams}
         streams.update({name: chain.output for name, chain in self.chains.items()})
         for name in self._pictures:
-            streams[name] = streams[name]._replace(shape=(streams[name].shape[0], *streams["features"].shape[1:]))
-        self._made = dict(streams)
+            streams[name] = streams[name]._replace(shape=(*streams["features"].shape[:2], streams[name].shape[0]))
+        self._made = [(stream, BufferPool()) for stream in streams.values()]
+        self.decoded = ["features", *self._pictures, *["target"] * bool(self._imaging.scale)] * self.decodes
+        """The streams that come from files, with their channels last."""
         if scale := self._imaging.scale:
-            channels, height, width = streams["features"].shape
+            height, width, channels = streams["features"].shape
             if height % scale or width % scale:
                 raise ArgumentError(
                     f"scale={scale} does not divide {height} x {width}. Add a crop such as RandomCrop({32 * scale})."
                 )
             streams["target"] = streams["features"]._replace(name="target")
-            streams["features"] = streams["features"]._replace(shape=(channels, height // scale, width // scale))
+            streams["features"] = streams["features"]._replace(shape=(height // scale, width // scale, channels))
         self.streams = tuple(streams.values())
 
     def __len__(self) -> int:
@@ -141,7 +97,10 @@ class Augmented(Source):
 
     def _augment(self, pieces: list[Piece], ids: Ids, positions: Ids) -> list[Piece]:
         counting = np.arange(len(ids), dtype=np.int64)
-        out = {name: np.empty((len(ids), *shape), dtype) for name, shape, dtype in self._made.values()}
+        out = {
+            name: np.empty((len(ids), *shape), dtype) if dtype.hasobject else pool.empty((len(ids), *shape), dtype)[0]
+            for (name, shape, dtype), pool in self._made
+        }
         pictured = {*self.chains, *self._pictures}
         for columns, rows, inner in pieces:
             slots = counting if inner is None else inner
@@ -170,20 +129,27 @@ class Augmented(Source):
             pictures, is_mask = [column.open(row) for row in rows.tolist()], followers.get(name) == "mask"
             frames = chain.frames(np.array([picture.size for picture in pictures]), positions)
             lead = lead or frames
-            for index, (picture, slot) in enumerate(zip(pictures, slots.tolist())):
-                size = frames.size[index, ::-1].astype(int).tolist()
-                if is_mask and frames.source_size[index].tolist() != lead.source_size[index].tolist():
-                    raise DataError(f"{picture.path} is a mask of another size than its image. Resize one of them.")
-                if size != list(chain.shape[1:]):
-                    raise unequal_size(picture.path, size, chain.shape[1:])
-                resampling.resample(column.decode(picture), frames, index, out[name][slot], nearest=is_mask)
+            if is_mask and (unlike := (frames.source_size != lead.source_size).any(1)).any():
+                path = pictures[unlike.argmax()].path
+                raise DataError(f"{path} is a mask of another size than its image. Resize one of them.")
+            sizes = frames.size[:, ::-1].astype(int)
+            if (unlike := (sizes != chain.shape[1:]).any(1)).any():
+                raise unequal_size(pictures[unlike.argmax()].path, sizes[unlike.argmax()].tolist(), chain.shape[1:])
+            resampler = resampling.Resampler(frames, out[name][:, None], nearest=is_mask)
+            for index, picture in enumerate(pictures):
+                resampler.fill(column.decode(picture)[None, None], _FIRST, slots[index:], index)
         if lead and "boxes" in followers:
             out["boxes"][slots], out["count"][slots] = lead.moved_boxes(out["boxes"][slots])
 
 
 def _warp(chain: Chain, images: Array, rows: Ids, positions: Ids, out: Array, slots: Ids) -> None:
     frames = chain.frames(np.tile(chain.stored_size, (len(rows), 1)), positions)
-    pixels = np.ascontiguousarray(chain.channels_first(images[rows]).transpose(0, 2, 3, 1), out.dtype)
-    targets = chain.channels_first(out)
-    for index, slot in enumerate(slots.tolist()):
-        resampling.resample(pixels[index], frames, index, targets[slot], nearest=chain.output.name == "mask")
+    if not (
+        isinstance(images, np.ndarray)
+        and images.flags.c_contiguous
+        and images.flags.aligned
+        and images.dtype == out.dtype
+    ):
+        images, rows = np.ascontiguousarray(images[rows], out.dtype), np.arange(len(rows), dtype=np.int64)
+    resampler = resampling.Resampler(frames, chain.in_planes(out), nearest=chain.output.name == "mask")
+    resampler.fill(chain.in_planes(images), rows, slots)
