@@ -3,13 +3,23 @@ CUDA ?= cuda13
 MAMBA ?= micromamba
 BIN := .venv/bin
 
-.PHONY: sweep test gpu-test gpu-bench peers lint bench
+.PHONY: sweep test slow oldest gpu-test gpu-bench peers lint bench
 
 sweep: .venv/.core
 	$(BIN)/minibatch-reader sweep $(ARGS)
 
 test: .venv/.test
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+slow: .venv/.test
+	$(BIN)/pytest -m slow -n 2 $(ARGS)
+
+# The tests again, with each dependency at its lower bound.
+oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	$(PYTHON) tests/lower_bounds.py > .venv-oldest/constraints.txt
+	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/constraints.txt --editable ".[test]"
+	NUMBA_CACHE_DIR=.venv-oldest/kernels .venv-oldest/bin/pytest -n auto --maxprocesses 4 $(ARGS)
 
 # These two need an NVIDIA GPU. Pass CUDA=cuda12 for an older driver.
 gpu-test: .venv/.test .venv/.$(CUDA)

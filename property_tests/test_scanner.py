@@ -1,5 +1,6 @@
 """The table scanner against Python's `float`, however the work is divided."""
 
+import csv
 import decimal
 import math
 from unittest import mock
@@ -108,3 +109,16 @@ def test_no_chunk_size_or_thread_count_changes_the_result(file, rows, end, chunk
     kept = [row for row in rows if missing != "drop" or None not in row]
     assert everything(source)["features"].tolist() == [[-1 if x is None else x for x in row[1:]] for row in kept]
     assert [source.classes[label] for label in everything(source)["labels"]] == [row[0] for row in kept]
+
+
+@given(
+    rows=st.lists(st.tuples(st.text('ab,"', min_size=1, max_size=4), *[st.integers(0, 999)] * 4), min_size=1),
+    quoting=st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC]),
+    delimiter=st.sampled_from(",\t "),
+)
+def test_quotes_are_read_as_the_csv_module_writes_them(file, rows, quoting, delimiter):
+    with open(file, "w", newline="") as out:
+        csv.writer(out, quoting=quoting, delimiter=delimiter).writerows(rows)
+    source = sources.table(file, label=0, header=False, delimiter=delimiter)
+    found = everything(source)
+    assert [(source.classes[y], *x) for x, y in zip(found["features"].tolist(), found["labels"])] == rows

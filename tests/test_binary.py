@@ -198,3 +198,12 @@ def test_a_mislabelled_file_names_its_source(write, monkeypatch):
     from_extra.cache_clear()
     with pytest.raises(ReaderError, match=r"minibatch-reader\[parquet\]"):
         sources.parquet(path, label=0)
+
+
+@pytest.mark.parametrize("pack", [bytes, lambda content: gzip.compress(content, 1)], ids=["plain", "gzip"])
+def test_a_file_of_many_reads(write, pack):
+    values = np.arange(1_300_001)
+    content = saved(np.save, values)
+    assert np.array_equal(sources.npy(write(pack(content))).stored[0]["features"], values)
+    with pytest.raises(DataError, match=f"byte {len(content)}: the file goes on"):
+        sources.npy(write(pack(content + b"\0")))

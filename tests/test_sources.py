@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import struct
 
 import numpy as np
@@ -184,3 +185,41 @@ def test_text_and_objects_survive():
     assert everything(sources.dataset([(1, {"a": 2})]))["labels"].tolist() == [{"a": 2}]
     strings = sources.arrays(word=np.array(["a", "bb"], np.dtypes.StringDType()))
     assert next(iter(DataReader(strings, 2, shuffle=False)))["word"].tolist() == ["a", "bb"]
+
+
+@pytest.mark.parametrize("parts", [2, 3, 300])
+def test_concat_of_many_uneven_parts(parts):
+    cuts = np.sort(np.random.default_rng(0).integers(0, 2000, parts - 1))
+    source = sources.concat(*(sources.arrays(labels=part) for part in np.split(np.arange(2000), cuts)))
+    assert all(minibatch["labels"].tolist() == minibatch.ids.tolist() for minibatch in DataReader(source, 64))
+
+
+@pytest.mark.parametrize("library", ["numpy", pytest.param("torch", marks=pytest.mark.peers)])
+@pytest.mark.parametrize("buffers", [1, 3, 100])
+def test_a_data_set_that_refills_its_buffers(library, buffers):
+    ring = itertools.cycle([pytest.importorskip(library).zeros(2) for _ in range(buffers)])
+
+    class Refilling(list):
+        def __getitem__(self, index):
+            (row := next(ring))[:] = index
+            return row, index
+
+    for minibatch in DataReader(sources.dataset(Refilling(range(30))), 8):
+        assert minibatch["features"][:, 1].tolist() == minibatch["labels"].tolist() == minibatch.ids.tolist()
+
+
+@pytest.mark.peers
+def test_the_data_sets_that_are_read_in_bulk_give_their_items():
+    import datasets
+    import torch
+
+    rows = everything(counting(30))
+    table = datasets.Dataset.from_dict(rows)
+    batch_size_as_label = table.with_transform(
+        lambda batch: {**batch, "labels": [len(batch["labels"])] * len(batch["labels"])}
+    )
+    tensors = torch.utils.data.TensorDataset(*map(torch.from_numpy, rows.values()))
+    for obj in (tensors, table, table.with_format("numpy"), table.with_format("torch"), batch_size_as_label):
+        found, wanted = (DataReader(sources.dataset(items), 8) for items in (obj, [obj[i] for i in range(30)]))
+        assert found.state_dict() == wanted.state_dict()
+        assert all(np.array_equal(a[name], b[name]) for a, b in zip(found, wanted, strict=True) for name in b)

@@ -17,6 +17,7 @@ def sweep(*arguments):
     return CliRunner().invoke(app, ["sweep", *map(str, arguments)])
 
 
+@pytest.mark.slow
 def test_real_mnist_as_idx_and_as_text(shared, tmp_path):
     rows = everything(sources.idx(*sorted((shared / "mnist").iterdir())))
     np.savetxt(tmp_path / "mnist.txt", np.c_[rows["labels"], rows["features"].reshape(-1, 784)], "%d")

@@ -2,6 +2,7 @@
 
 import gzip
 import struct
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -81,7 +82,7 @@ def columnar(count, folder, kind):
     return {"parquet": lambda: sources.parquet(path, label="y")}, peers
 
 
-@case("IDX, gzipped", 112_800, SMALL, opener=gzip.open)
+@case("IDX, gzipped", 112_800, SMALL, opener=partial(gzip.open, compresslevel=6))
 @case("IDX", 112_800, SMALL, opener=open)
 def idx(count, folder, opener):
     path, pixels = folder / "images", rows(count, (28, 28), np.uint8)[0]

@@ -4,8 +4,9 @@ import json
 
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.survey.cases import RANDOM, SIZE, both_styles, case, loop, numpy_loops, rows
 from benchmarks.timing import drain
@@ -81,11 +82,18 @@ def short_epochs(count, _):
     return {"for": lambda: [drain(reader.tuples()) for _ in range(count // 5000)]}, numpy_loops(*data)
 
 
-@case("Column-major rows, as pandas has them", LARGE, SMALL, arrange=np.asfortranarray)
+@case("A pandas data frame", LARGE, SMALL, arrange=pd.DataFrame)
 @case("A slice of the columns", LARGE, SMALL, arrange=lambda x: x[:, 1:])
 def layouts(count, _, arrange):
     x, y = rows(count)
     return both_styles(arrays(arrange(x), y)), numpy_loops(np.ascontiguousarray(arrange(x)), y)
+
+
+@case("Column-major rows, which neither side copies", LARGE, SMALL)
+def column_major(count, _):
+    x, y = rows(count)
+    x = np.asfortranarray(x)
+    return both_styles(arrays(x, y)), {"NumPy loop": loop(count, lambda ids: (x[ids], y.take(ids)))}
 
 
 @case("Twelve streams", LARGE, SMALL)
@@ -186,10 +194,11 @@ class Pairs:
         return {"features": self.features[ids], "labels": self.labels[ids]}
 
 
+@case("A `TensorDataset`", 50_021, SMALL, convert=torch.from_numpy, kind=TensorDataset)
 @case("A data set of tensors", 50_021, SMALL, convert=torch.from_numpy)
 @case("A data set of arrays", 50_021, SMALL, convert=np.asarray)
-def datasets(count, _, convert):
-    pairs = Pairs(*map(convert, rows(count)))
+def datasets(count, _, convert, kind=Pairs):
+    pairs = kind(*map(convert, rows(count)))
     return both_styles(sources.dataset(pairs)), {"DataLoader": lambda: drain(DataLoader(pairs, SIZE, shuffle=True))}
 
 

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
-from numba.extending import overload
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, overload
 from numpy import float32, float64, uint16, uint32
 
 from reader.native.jit import inline
@@ -35,6 +37,27 @@ def _to_float16(value: Any) -> Any:
     half = small if magnitude < uint32(113 << 23) else normal
     half = uint32(0x7E00) if magnitude > uint32(0x7F800000) else half
     return uint16(half | (uint32(bits >> uint32(16)) & uint32(0x8000)))
+
+
+def _has_f16c() -> bool:
+    """Without it, LLVM would call a library function that Numba does not link."""
+    return {"+f16c", "+avx"} <= set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+
+
+def _rounded_to_half(_typing: Any, _value: Any) -> Any:
+    return types.uint16(types.float32), lambda _context, builder, _, args: builder.bitcast(
+        builder.fptrunc(args[0], ir.HalfType()), ir.IntType(16)
+    )
+
+
+_half_bits = intrinsic(_rounded_to_half)
+
+
+@inline
+def _to_float16_in_hardware(value: Any) -> Any:
+    # Every device gives the same NaN, whatever its payload was.
+    quiet_nan = uint32(uint32(float32(value).view(uint32) & uint32(0x80000000)) | uint32(0x7FC00000)).view(float32)
+    return _half_bits(value if value == value else quiet_nan)
 
 
 @inline
@@ -74,7 +97,7 @@ def _narrow_code(value: Any, like: Any) -> Any:
     if like.dtype not in (_HALF, _BRAIN):
         return lambda value, like: value
     single = _round_to_odd if value == types.float64 else float32
-    half = _to_float16 if like.dtype == _HALF else _to_bfloat16
+    half = _to_bfloat16 if like.dtype == _BRAIN else _to_float16_in_hardware if _has_f16c() else _to_float16
     return lambda value, like: half(single(value))
 
 

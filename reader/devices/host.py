@@ -18,6 +18,7 @@ from reader.transforms import Plan, RowStep
 
 # Large enough to repay its share of Python, small enough for the blocks in flight to stay in the cache.
 _BLOCK_BYTES = 3 << 20
+_PART_BYTES = 1 << 17
 _ID_BYTES = 16
 # More threads than this only queue for memory.
 _MOST_THREADS = 3
@@ -56,6 +57,8 @@ class Host:
         if source.varies or any(getattr(step, "shifts", None) for plan in plans.values() for step in plan):
             # Drawing the geometry adds to each block's Python.
             block_bytes = max(block_bytes, 3 * _BLOCK_BYTES)
+        # So does each part of a concatenation.
+        block_bytes = max(block_bytes, min(len(source.stored) * _PART_BYTES, 8 * _BLOCK_BYTES))
         # Users' code may take any time for a row, so it is asked for one minibatch at a time.
         self.block_rows = (
             0 if users_code or source.decodes else block_bytes // (_ID_BYTES + sum(g.row_bytes for g in self._gathers))

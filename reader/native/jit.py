@@ -26,11 +26,11 @@ _HELPERS = (
     "sources/text/*.py",
 )
 _SHARED = [file for pattern in _HELPERS for file in sorted(Path(__file__).parents[1].glob(pattern))]
-_EDITION = f"_{zlib.crc32(b''.join(file.read_bytes() for file in _SHARED)):08x}"
+_EDITION = zlib.crc32(b"".join(file.read_bytes() for file in _SHARED))
 
 
-def _cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
-    function.__qualname__ = function.__name__ + _EDITION
+def _cached(decorator: Callable[..., Any], function: Callable[..., Any], variant: str = "") -> Any:
+    function.__qualname__ = f"{function.__name__}_{zlib.crc32(variant.encode(), _EDITION):08x}"
     try:
         return decorator(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No cache folder is writable.
@@ -49,7 +49,8 @@ def summing(function: Function) -> Function:
 
 def c_function(function: Callable[..., Any], signature: Any) -> Any:
     """Compile now, to be called by address."""
-    return _cached(partial(numba.cfunc, signature), function)
+    # Processes that cache two signatures under one name at once can swap their code, and an address checks no type.
+    return _cached(partial(numba.cfunc, signature), function, str(signature))
 
 
 def inline(function: Function) -> Function:

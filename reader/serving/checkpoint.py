@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from reader.errors import StateError
 from reader.sources.base import Source
 from reader.sources.locks import sole_use
 from reader.sources.ragged import Sequences
+from reader.support.dtypes import Ids
 from reader.timeline import Timeline
 
 VERSION = 2
@@ -34,19 +36,16 @@ class Checkpoints:
 
     def __init__(self, source: Source, timeline: Timeline) -> None:
         self._source, self._order, self._sweeps = source, timeline.order, timeline.sweeps
+        self._ids = np.array(
+            sorted({(len(source) - 1) * i // (_FINGERPRINTED_ROWS - 1) for i in range(_FINGERPRINTED_ROWS)})
+        )
         self._known_fingerprint: dict[str, str] | None = None
 
     def save(self, place: Place) -> dict[str, Any]:
         """In the oldest version that can hold it, so that as many releases as possible open it."""
-        identity = self._identity()
-        added = {key: value for key in _ADDED_IN_2 if (value := identity.pop(key)) is not None}
-        return {
-            "version": 2 if added else 1,
-            **place._asdict(),
-            **identity,
-            **added,
-            "fingerprint": self._fingerprint(),
-        }
+        identity = {key: dict(value) if type(value) is dict else value for key, value in self._saved.items()}
+        version = 2 if identity.keys() & _ADDED_IN_2 else 1
+        return {"version": version, **place._asdict(), **identity, "fingerprint": self._fingerprint()}
 
     def load(self, state: Any) -> Place:
         if not isinstance(state, Mapping) or "version" not in state:
@@ -56,7 +55,7 @@ class Checkpoints:
                 f"The state has format version {state['version']!r}, and this release reads up to {VERSION}. "
                 "Upgrade minibatch-reader."
             )
-        identity, state = self._identity(), {**dict.fromkeys(_ADDED_IN_2), **state}
+        identity, state = self._identity, {**dict.fromkeys(_ADDED_IN_2), **state}
         if missing := [key for key in (*Place._fields, *identity, "fingerprint") if key not in state]:
             raise StateError(f"The state is damaged: it lacks {missing}.")
         if differing := [key for key in identity if state[key] != identity[key]]:
@@ -70,23 +69,26 @@ class Checkpoints:
             raise StateError(f"The state is damaged: it holds {place._asdict()}.")
         return place
 
+    @cached_property
+    def _saved(self) -> dict[str, Any]:
+        return {key: value for key, value in self._identity.items() if value is not None or key not in _ADDED_IN_2}
+
+    @cached_property
     def _identity(self) -> dict[str, Any]:
         return {
             "samples": self._order.samples,
             "streams": {name: f"{dtype.name}{list(shape)}" for name, shape, dtype in self._source.streams},
             **{option: getattr(self._order, option) for option in _ORDER_OPTIONS},
             "forms": {name: str(form) for name, form in self._source.forms.items()} or None,
-            "lengths": self._lengths,
+            "lengths": _digest(self._sweeps.lengths.astype(np.int64)) if self._sweeps else None,
             "sort_by_length": self._sweeps and self._sweeps.sorted_runs,
         }
 
-    @cached_property
-    def _lengths(self) -> str | None:
-        return _digest(self._sweeps.lengths.astype(np.int64)) if self._sweeps else None
-
     def _fingerprint(self) -> dict[str, str]:
-        if self._known_fingerprint is None or not (self._source.foreign or self._source.fetches):
-            self._known_fingerprint = _digests(self._source)
+        """Arrays and files may change between epochs. Storage does not, and users' code is too slow to ask again."""
+        source = self._source
+        if self._known_fingerprint is None or not (source.foreign or source.fetches):
+            self._known_fingerprint = self._digests()
         return dict(self._known_fingerprint)
 
     def _check_fingerprint(self, saved: Any) -> None:
@@ -99,7 +101,7 @@ class Checkpoints:
         for _ in range(_REREADS if self._source.foreign else 0):
             if differing:
                 # A data set that augments at random never gives the same rows twice, so they prove nothing.
-                again = _digests(self._source)
+                again = self._digests()
                 differing = {name for name in differing if again[name] == own[name]}
         if differing:
             raise StateError(
@@ -107,20 +109,18 @@ class Checkpoints:
                 "If the data was changed on purpose, set state['fingerprint'] = None."
             )
 
-
-def _digests(source: Source) -> dict[str, str]:
-    last = len(source) - 1
-    ids = sorted({last * i // (_FINGERPRINTED_ROWS - 1) for i in range(_FINGERPRINTED_ROWS)})
-    with sole_use(source):
-        rows = _files_and_rows(source, ids) if source.imaging else source.read(ids)
-    return {name: _digest(array) for name, array in rows.items()}
+    def _digests(self) -> dict[str, str]:
+        source = self._source
+        with sole_use(source) if source.foreign else nullcontext():
+            rows = _files_and_rows(source, self._ids) if source.imaging else source.read_checked(self._ids)
+        return {name: _digest(array) for name, array in rows.items()}
 
 
 def _digest(array: Any) -> str:
     return hashlib.sha256(_portable_bytes(array)).hexdigest()[:16]
 
 
-def _files_and_rows(source: Source, ids: list[int]) -> dict[str, Any]:
+def _files_and_rows(source: Source, ids: Ids) -> dict[str, Any]:
     """An image counts by its file's bytes, which no decoder's version changes."""
     found = {stream.name: b"" for stream in source.streams}
     for sample in ids:
@@ -144,4 +144,4 @@ def _portable_bytes(array: Any) -> bytes:
         # Other objects' text may hold their address.
         plain = (str, bytes, int, float)
         return repr([item if isinstance(item, plain) else None for item in array.ravel().tolist()]).encode()
-    return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).tobytes()
+    return np.asarray(array, array.dtype.newbyteorder("<")).tobytes()

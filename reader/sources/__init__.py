@@ -4,7 +4,7 @@ from reader.sources.base import Source, Stream
 from reader.sources.blocks import in_blocks
 from reader.sources.cifar_files import cifar
 from reader.sources.ctf_files import ctf
-from reader.sources.foreign import dataset
+from reader.sources.datasets import dataset
 from reader.sources.idx_files import idx
 from reader.sources.libsvm_files import libsvm
 from reader.sources.memory import arrays, sequences

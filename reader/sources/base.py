@@ -95,8 +95,11 @@ class Source(ABC):
         ids = np.asarray(ids)
         if ids.size and (ids.ndim != 1 or ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(self)):
             raise ArgumentError(f"ids={ids!r} must be a list of whole numbers from 0 to {len(self) - 1}.")
-        pieces = self.locate(np.ascontiguousarray(ids, np.int64)) if ids.size else self.no_rows()
-        out = {}
+        return self.read_checked(np.ascontiguousarray(ids, np.int64))
+
+    def read_checked(self, ids: Ids) -> dict[str, Any]:
+        """As `read`, for ids that are known to be sound."""
+        pieces, out = self.locate(ids) if ids.size else self.no_rows(), {}
         for name, shape, dtype in self.streams:
             if name in self.forms:
                 out[name] = for_users(gather([(arrays[name], rows, slots) for arrays, rows, slots in pieces], len(ids)))

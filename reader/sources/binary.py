@@ -1,6 +1,7 @@
 """What the binary formats share: trusting no header, and pairing features with labels."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
@@ -15,8 +16,13 @@ from reader.sources.files import BLOCK_BYTES, open_bytes
 from reader.sources.labels.classes import NumberedClasses
 from reader.sources.memory import Arrays
 from reader.support.dtypes import Array, DType
+from reader.support.machine import cores
+from reader.support.workers import share_out
 
+# Unpacked bytes pass through a copy, which is cheap only while it stays in the cache.
+_UNPACKED_AT_ONCE = 1 << 18
 _READ_BYTES = 1 << 22
+_USUAL_PACKING = 4
 # Deflate cannot pack tighter than this.
 DEFLATE_RATIO = 1032
 
@@ -38,6 +44,8 @@ class Claim(NamedTuple):
     dtype: DType
     most: int
     by_column: bool = False
+    on_disk: int = 0
+    """The file's size as it is stored, perhaps packed."""
 
     def whole(self, *, mapped: bool = False) -> Array:
         (values,) = self._blocks(None, mapped and not is_packed(self.file))
@@ -51,7 +59,7 @@ class Claim(NamedTuple):
         return (values[start : start + rows] for start in range(0, len(values), rows))
 
     def _blocks(self, rows: int | None, mapped: bool) -> Iterator[Array]:
-        file, place, shape, dtype, most, by_column = self
+        file, place, shape, dtype, most, by_column, on_disk = self
         start, claimed = file.tell(), math.prod(shape) * dtype.itemsize
         claim = f"but its header claims {dtype}{shape}, which is {claimed} bytes. Fetch it again."
         if not claimed or not shape:
@@ -64,7 +72,7 @@ class Claim(NamedTuple):
             if mapped:
                 content, more = np.asarray(np.memmap(file, np.uint8, "r", start, (size,))), start + size < most
             else:
-                content = read_up_to(file, size)
+                content = read_up_to(file, size, on_disk)
                 more = done + size == claimed and bool(file.read(1))
             if len(content) < size or more:
                 at = start + done + len(content)
@@ -77,19 +85,35 @@ Opener: TypeAlias = Callable[[], AbstractContextManager[Claim]]
 Openers: TypeAlias = dict[str, Opener]
 
 
-def read_up_to(file: Any, most: int) -> Array:
+def read_up_to(file: Any, most: int, on_disk: int = 0) -> Array:
     """A packed file's length is known only at its end, so its buffer grows with what really comes."""
-    content, filled = np.empty(min(most, _READ_BYTES) if is_packed(file) else most, np.uint8), 0
-    while count := file.readinto(content[filled : filled + _READ_BYTES].data):
+    packed = is_packed(file)
+    content = np.empty(min(most, max(_READ_BYTES, _USUAL_PACKING * on_disk)) if packed else most, np.uint8)
+    filled = 0 if packed or most <= 2 * _READ_BYTES else _read_on_threads(file, content)
+    while count := file.readinto(content[filled : filled + _UNPACKED_AT_ONCE if packed else most].data):
         filled += count
         if filled == len(content) < most:
             content.resize(min(most, filled + filled // 4), refcheck=False)
     return content[:filled]
 
 
+def _read_on_threads(file: Any, content: Array) -> int:
+    """How many bytes came with no gap. Page faults take most of a read's time, and threads can share them."""
+    start, ends = file.tell(), [len(content)]
+
+    def read(at: int) -> None:
+        part = content[at : at + _READ_BYTES]
+        if (count := os.preadv(file.fileno(), [part.data], start + at)) < len(part):
+            ends.append(at + count)
+
+    share_out([partial(read, at) for at in range(0, len(content), _READ_BYTES)], min(cores(), 8))
+    file.seek(start + min(ends))
+    return min(ends)
+
+
 def read_whole(path: Path) -> Array:
     with open_bytes(path) as file:
-        return read_up_to(file, most_bytes(file, path))
+        return read_up_to(file, most_bytes(file, path), path.stat().st_size)
 
 
 def paired(opened: Callable[[Path], AbstractContextManager[Claim]], features: Path, labels: Path | None) -> Openers:
@@ -137,6 +161,6 @@ def with_classes(streams: dict[str, Array]) -> Source:
     """Whole-number labels become int64 and, from 0 up, their own classes."""
     labels = streams.get("labels")
     if labels is None or labels.dtype.kind not in "iu" or labels.ndim != 1 or labels.max() >= 2**63 - 1:
-        return Arrays(streams)
+        return Arrays(streams, frozen=True)
     classes = NumberedClasses(int(labels.max()) + 1) if labels.min() >= 0 else None
-    return Arrays({**streams, "labels": labels.astype(np.int64, copy=False)}, classes)
+    return Arrays({**streams, "labels": labels.astype(np.int64, copy=False)}, classes, frozen=True)

@@ -5,11 +5,12 @@ import io
 import os
 import re
 import stat
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
+
+from isal import igzip, isal_zlib
 
 from reader.errors import ArgumentError, DataError
 
@@ -44,8 +45,8 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
         if not stat.S_ISREG(path.stat().st_mode):
             raise DataError(f"{path} is a folder, a pipe or a device. Give a file, since it may be read twice.")
         with open(path, "rb") as file:
-            yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            yield igzip.IGzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+    except (EOFError, isal_zlib.error, gzip.BadGzipFile) as error:  # type: ignore[misc]  # Its stub is wrong.
         raise DataError(f"{path}: the gzip data is cut short or damaged ({error}). Fetch it again.") from error
     except OSError as error:
         raise DataError(f"{path}: {error.strerror or error}.") from error

@@ -1,6 +1,6 @@
-"""Users' own sources and map-style data sets. What they return is checked, never trusted."""
+"""Users' own sources. What they return is checked, never trusted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -22,21 +22,8 @@ def as_source(source: Any) -> Source:
     )
 
 
-def dataset(obj: Any, *, names: Sequence[str] | None = None) -> Source:
-    """A source over anything with `len` and `obj[i]`, whose first item sets each stream's shape and type.
-
-    An item is a mapping, a tuple or one array. `names` names a tuple's parts (by default `features` and
-    `labels`), or picks a mapping's keys.
-    """
-    if not (hasattr(obj, "__len__") and hasattr(obj, "__getitem__")):
-        raise ArgumentError(f"sources.dataset needs len(obj) and obj[i], which a {type(obj).__name__} lacks.")
-    if not len(obj):
-        raise ArgumentError("sources.dataset was given an empty data set.")
-    return _Dataset(obj, names)
-
-
 def stream_like(name: str, example: Any) -> Stream:
-    row = _as_array(example, f"The first sample's {name!r}")
+    row = as_array(example, f"The first sample's {name!r}")
     # Text is held as objects, since a fixed width would cut longer strings.
     return Stream(name, row.shape, np.dtype(object) if row.dtype.kind in "US" else row.dtype)
 
@@ -46,7 +33,7 @@ def _declared(dtype: Any) -> DType:
     return declared if declared.itemsize else np.dtype(object)  # Text of no stated width.
 
 
-def _as_array(value: Any, origin: str) -> Array:
+def as_array(value: Any, origin: str) -> Array:
     try:
         return np.asarray(value)
     except ValueError as error:
@@ -55,7 +42,7 @@ def _as_array(value: Any, origin: str) -> Array:
 
 def conform(rows: Any, stream: Stream, count: int, origin: str) -> Array:
     """`rows` as an array of the stream's type, if that loses nothing."""
-    array = _as_array(rows, f"What {origin} gave")
+    array = as_array(rows, f"What {origin} gave")
     if array.shape != (count, *stream.shape):
         raise DataError(
             f"{origin} gave {stream.name!r} the shape {array.shape}, not {(count, *stream.shape)}. "
@@ -76,7 +63,9 @@ def conform(rows: Any, stream: Stream, count: int, origin: str) -> Array:
     )
 
 
-class _Foreign(Source):
+class Foreign(Source):
+    fresh = True
+
     def __init__(self, obj: Any) -> None:
         self._obj = obj
         self._length = len(obj)
@@ -88,7 +77,7 @@ class _Foreign(Source):
         return self._length
 
 
-class _Custom(_Foreign):
+class _Custom(Foreign):
     def __init__(self, obj: Any) -> None:
         super().__init__(obj)
         declared = obj.streams
@@ -106,51 +95,6 @@ class _Custom(_Foreign):
         found = self._obj.read(ids.copy())
         if not isinstance(found, Mapping) or any(stream.name not in found for stream in self.streams):
             raise DataError(f"{origin} must return a mapping with the keys {[s.name for s in self.streams]}.")
-        # Copied, because the source may refill the same buffer before these rows are gathered.
+        # Copied, because the source may refill the same buffer.
         arrays = {s.name: conform(found[s.name], s, len(ids), origin).copy() for s in self.streams}
         return [Piece(arrays, np.arange(len(ids), dtype=np.int64))]
-
-
-class _Dataset(_Foreign):
-    def __init__(self, obj: Any, names: Sequence[str] | None) -> None:
-        super().__init__(obj)
-        first = obj[0]
-        self._keys: list[Any] | None = None
-        if isinstance(first, Mapping):
-            self._keys = list(names or first)
-            names = [str(key) for key in self._keys]
-        elif isinstance(first, tuple) or (isinstance(first, list) and first and np.ndim(first[0])):
-            names = names or getattr(first, "_fields", None) or ("features", "labels")[: len(first)]
-            if len(set(names)) != len(first):
-                raise ArgumentError(f"Items have {len(first)} parts; give as many different names=[...].")
-            self._keys = list(range(len(first)))
-        self.streams = tuple(map(stream_like, names or ["features"], self._parts(first, 0)))
-
-    def _parts(self, item: Any, index: int) -> list[Any]:
-        try:
-            return [item] if self._keys is None else [item[key] for key in self._keys]
-        except (KeyError, IndexError, TypeError) as error:
-            raise DataError(f"Item {index} of the data set lacks one of the parts {self._keys}.") from error
-
-    def locate(self, ids: Ids) -> list[Piece]:
-        columns: list[list[Array]] = [[] for _ in self.streams]
-        indices = ids.tolist()
-        for index in indices:
-            try:
-                item = self._obj[index]
-            except Exception as error:
-                error.add_note(f"While reading item {index} of the data set.")
-                raise
-            for column, part in zip(columns, self._parts(item, index)):
-                # Copied, because the data set may refill one buffer for every item.
-                column.append((part if type(part) is np.ndarray else _as_array(part, f"Item {index}")).copy())
-        arrays = {stream.name: _stack(column, stream, indices) for stream, column in zip(self.streams, columns)}
-        return [Piece(arrays, np.arange(len(ids), dtype=np.int64))]
-
-
-def _stack(rows: list[Array], stream: Stream, indices: list[int]) -> Array:
-    _, shape, dtype = stream
-    for i, row in enumerate(rows):
-        if row.dtype != dtype or row.shape != shape:
-            rows[i] = conform(row[None], stream, 1, f"Item {indices[i]} of the data set")[0]
-    return np.stack(rows) if dtype.hasobject else np.array(rows, dtype)

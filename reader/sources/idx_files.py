@@ -41,4 +41,4 @@ def _opened(path: Path) -> Iterator[Claim]:
         if len(sizes) < 4 * magic[3]:
             raise DataError(f"{path}, byte {4 + len(sizes)}: the file ends inside its header. Fetch it again.")
         shape = struct.unpack(f">{magic[3]}I", sizes)
-        yield Claim(file, path, shape, np.dtype(_TYPES[magic[2]]), most_bytes(file, path))
+        yield Claim(file, path, shape, np.dtype(_TYPES[magic[2]]), most_bytes(file, path), on_disk=path.stat().st_size)

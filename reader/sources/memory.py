@@ -2,48 +2,16 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from reader.errors import ArgumentError, DataError
+from reader.errors import ArgumentError
 from reader.native.segments import offsets_of
 from reader.sources.base import Piece, Source, Stream
+from reader.sources.mapped import Columns, mapped_files
 from reader.sources.ragged import Sequences, Sparse, form_of, scipy_sparse
 from reader.support.dtypes import Array, DType, Ids, is_real
-
-
-class _Columns(dict[str, Any]):
-    """Read-only memory maps are pickled as their place in a file, which may be far larger than memory."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Columns, ({name: _Mapped.of(array) or array for name, array in self.items()},)
-
-
-class _Mapped(NamedTuple):
-    whole: np.memmap[Any, Any]
-    view: Array
-
-    @classmethod
-    def of(cls, array: Any) -> "_Mapped | None":
-        root = array
-        if not isinstance(root, np.ndarray):
-            return None
-        while isinstance(root.base, np.ndarray):
-            root = root.base
-        return cls(root, array) if isinstance(root, np.memmap) and root.mode == "r" and root.filename else None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        whole, view = self
-        offset = whole.offset + view.ctypes.data - whole.ctypes.data
-        return _map_again, (whole.filename, view.shape, view.dtype, offset, view.strides)
-
-
-def _map_again(path: str, shape: tuple[int, ...], dtype: DType, offset: int, strides: tuple[int, ...]) -> Array:
-    try:
-        return np.ndarray(shape, dtype, np.memmap(path, np.uint8, "r"), offset, strides)
-    except (OSError, ValueError, TypeError) as error:
-        raise DataError(f"{path} was memory-mapped when it was pickled, and is now missing or shorter.") from error
 
 
 class Arrays(Source):
@@ -52,11 +20,15 @@ class Arrays(Source):
         arrays: Mapping[str, Any],
         classes: Sequence[str] | None = None,
         categories: Mapping[int | str, Sequence[str]] | None = None,
+        *,
+        frozen: bool = False,
     ) -> None:
+        """If `frozen`, any change to a mapped file is an error. Otherwise only its shrinking is."""
         lengths = {name: len(array) for name, array in arrays.items()}
         if len(set(lengths.values())) != 1:
             raise ArgumentError(f"Every stream needs one row for each sample, but the lengths are {lengths}.")
-        self.arrays = _Columns(arrays)
+        self.arrays = Columns(arrays)
+        self._files = mapped_files(arrays.values(), frozen=frozen)
         self.stored, self.classes, self.categories = (self.arrays,), classes, dict(categories or {})
         self.streams = tuple(Stream(name, a.shape[1:], _native(a.dtype)) for name, a in arrays.items())
         self.forms = {name: form for name, column in arrays.items() if (form := form_of(column))}
@@ -66,6 +38,8 @@ class Arrays(Source):
         return self._length
 
     def locate(self, ids: Ids) -> list[Piece]:
+        for file in self._files:
+            file.check()
         return [Piece(self.arrays, ids)]
 
 

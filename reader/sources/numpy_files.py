@@ -69,8 +69,9 @@ def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
 @contextmanager
 def _member(path: Path, name: str) -> Iterator[Claim]:
     with _archive(path) as archive, archive.open(name) as member:
-        most = min(archive.getinfo(name).file_size, path.stat().st_size * DEFLATE_RATIO)
-        yield _claim(member, f"{path}, array {name[:-4]!r}", most)
+        size = path.stat().st_size
+        most = min(archive.getinfo(name).file_size, size * DEFLATE_RATIO)
+        yield _claim(member, f"{path}, array {name[:-4]!r}", most, size)
 
 
 def _file_openers(features: FilePath, labels: FilePath | None) -> Openers:
@@ -81,10 +82,10 @@ def _file_openers(features: FilePath, labels: FilePath | None) -> Openers:
 def _file(path: Path) -> Iterator[Claim]:
     refuse_other_format(path, "npy")
     with open_bytes(path) as file:
-        yield _claim(file, path, most_bytes(file, path))
+        yield _claim(file, path, most_bytes(file, path), path.stat().st_size)
 
 
-def _claim(file: Any, place: object, most: int) -> Claim:
+def _claim(file: Any, place: object, most: int, on_disk: int) -> Claim:
     try:
         version = npy_format.read_magic(file)
         read_header = npy_format.read_array_header_1_0 if version == (1, 0) else npy_format.read_array_header_2_0
@@ -95,4 +96,4 @@ def _claim(file: Any, place: object, most: int) -> Claim:
         raise DataError(f"{place} holds Python objects as a pickle, which could run any code. Save plain numbers.")
     if min(shape, default=0) < 0 or dtype.subdtype:
         raise DataError(f"{place}, byte 0: the header's {dtype}{shape} is no array.")
-    return Claim(file, place, shape, dtype, most, by_column)
+    return Claim(file, place, shape, dtype, most, by_column, on_disk)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from reader.errors import ArgumentError
+from reader.native.jit import kernel
 from reader.sources.base import Piece, Source, Stream
 from reader.sources.foreign import as_source
 from reader.sources.labels.classes import shared_classes
@@ -57,16 +58,31 @@ class _Concat(Source):
         return int(self._starts[-1])
 
     def locate(self, ids: Ids) -> list[Piece]:
-        # The narrowest type, because NumPy then sorts by radix.
-        owners = np.searchsorted(self._starts[1:], ids, "right").astype(np.min_scalar_type(len(self._parts)))
-        by_owner = np.argsort(owners, kind="stable")
-        counts = np.bincount(owners)
-        pieces, at = [], 0
-        for owner in np.flatnonzero(counts).tolist():
-            slots = by_owner[at : at + counts[owner]]
-            at += len(slots)
-            pieces += [piece.within(slots) for piece in self._parts[owner].locate(ids[slots] - self._starts[owner])]
-        return pieces
+        ends, (owners, slots, rows) = np.zeros(len(self._starts), np.int64), np.empty((3, len(ids)), np.int64)
+        _deal(ids, self._starts, owners, ends, slots, rows)
+        return [
+            piece.within(slots[start:stop])
+            for part, start, stop in zip(self._parts, [0, *ends.tolist()], ends.tolist())
+            if start < stop
+            for piece in part.locate(rows[start:stop])
+        ]
+
+
+@kernel
+def _deal(ids: Ids, starts: Ids, owners: Ids, ends: Ids, slots: Ids, rows: Ids) -> None:
+    """A counting sort by part. `ends` come as zeros, and say where each part's `slots` and `rows` end."""
+    for i in range(len(ids)):
+        owner, left = 0, len(starts) - 1
+        while left > 1:  # With no branch on the id, which would be mispredicted half the time.
+            half = left // 2
+            owner, left = owner + half * (starts[owner + half] <= ids[i]), left - half
+        owners[i] = owner
+        ends[owner + 1] += 1
+    for owner in range(1, len(ends)):
+        ends[owner] += ends[owner - 1]
+    for i in range(len(ids)):
+        at = ends[owners[i]]
+        slots[at], rows[at], ends[owners[i]] = i, ids[i] - starts[owners[i]], at + 1
 
 
 def _form(source: Source) -> tuple[set[Stream], object]:

@@ -37,19 +37,21 @@ class PerSample(Transform):
 
     def _results(self, seed: int, turn: int, rows: Array, positions: Ids) -> Any:
         bits = np.random.Philox(0)
-        generator, state = np.random.Generator(bits), bits.state
-        key = state["state"]["key"]
-        key[0], state["state"]["counter"][3] = seed, turn
-        # Setting the state is several times faster than making a generator.
-        for row, key[1] in zip(rows, positions):
+        generator = np.random.Generator(bits)
+        state: Any = bits.state
+        # Setting the state is several times faster than making a generator, and faster still from lists.
+        key = [seed, 0]
+        state.update(state={"key": key, "counter": [0, 0, 0, turn]}, buffer=[0] * 4)
+        for row, key[1] in zip(rows, positions.tolist()):
             bits.state = state
             yield self.function(row, generator)
 
     def _apply(self, output: Stream, seed: int, turn: int, rows: Array, ids: Ids, positions: Ids) -> Array:
         out = np.empty((len(rows), *output.shape), output.dtype)
+        _, shape, dtype = output
         for index, result in enumerate(self._results(seed, turn, rows, positions)):
             row = np.asarray(result)
-            if row.shape != output.shape or row.dtype != output.dtype:
+            if row.shape != shape or row.dtype != dtype:
                 row = conform(row[None], output, 1, f"For sample {ids[index]}, the function")[0]
             out[index] = row
         return out

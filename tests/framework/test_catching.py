@@ -38,12 +38,15 @@ def test_a_sound_loader_passes(make):
     assert {"coverage", "values", "ownership", "leaks"} <= set(report.passed)
 
 
-@pytest.mark.parametrize("make", sound.OURS[:2], ids=["iteration", "GetMinibatch"])
+@pytest.mark.parametrize(
+    "make", [sound.OURS[0], pytest.param(sound.OURS[1], marks=pytest.mark.slow)], ids=["iteration", "GetMinibatch"]
+)
 def test_our_reader_passes_with_nothing_skipped(make):
     report = check(make)
     assert report.passed == [name for name in ON_THE_HOST if name != "budget"], report
 
 
+@pytest.mark.slow
 def test_our_reader_passes_on_sequences():
     report = check(sound.ours_on_sequences)
     assert (report.failed, report.skipped) == ([], ["batch_sizes", "augmentation", "errors", "stream_safety"]), report

@@ -40,17 +40,23 @@ def image_suffixes() -> frozenset[str]:
     return frozenset(suffix for suffix, name in _pillow()[0].registered_extensions().items() if name in _pillow()[1])
 
 
-def is_image(path: Path) -> bool:
+def is_image(folder: str, name: str) -> bool:
     """One that is named like an image counts even if it is damaged, so that it is reported and not passed over."""
-    if path.name.startswith("."):
+    if name.startswith("."):
         return False
-    if path.suffix.lower() in image_suffixes():
+    if name[name.rfind(".") :].lower() in image_suffixes():
         return True
     try:
-        with warnings.catch_warnings(action="ignore"), _pillow()[0].open(path, formats=_pillow()[1]):
+        with warnings.catch_warnings(action="ignore"), _pillow()[0].open(Path(folder, name), formats=_pillow()[1]):
             return True
     except Exception as error:
         return isinstance(error, _pillow()[0].DecompressionBombError)
+
+
+def _unreadable(path: str, error: Exception) -> ReaderError:
+    """Pillow's many decoders raise many kinds."""
+    reason = "it is in no format that Pillow reads" if "cannot identify" in str(error) else error
+    return DataError(f"{path} cannot be read as an image: {reason}. Mend or remove it.")
 
 
 @contextmanager
@@ -59,9 +65,8 @@ def _naming(path: str) -> Iterator[None]:
         yield
     except ReaderError:
         raise
-    except Exception as error:  # Pillow's many decoders raise many kinds.
-        reason = "it is in no format that Pillow reads" if "cannot identify" in str(error) else error
-        raise DataError(f"{path} cannot be read as an image: {reason}. Mend or remove it.") from error
+    except Exception as error:
+        raise _unreadable(path, error) from error
 
 
 @functools.lru_cache(maxsize=16)
@@ -71,12 +76,14 @@ def _archive(path: str, _process: int, _changed: int) -> zipfile.ZipFile:
 
 def file_bytes(path: str) -> bytes:
     """`a.zip@/b.jpg` is a member of an archive."""
-    archive, *member = IN_ARCHIVE.split(path, 1)
-    with _naming(path):
-        if not member:
-            with open(path, "rb", buffering=0) as file:
-                return file.read()
-        return _archive(archive, os.getpid(), os.stat(archive).st_mtime_ns).read(member[0].lstrip("/"))
+    if "@" in path and len(parts := IN_ARCHIVE.split(path, 1)) == 2:
+        with _naming(path):
+            return _archive(parts[0], os.getpid(), os.stat(parts[0]).st_mtime_ns).read(parts[1].lstrip("/"))
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except (OSError, ValueError) as error:
+        raise _unreadable(path, error) from error
 
 
 class Picture:
@@ -99,7 +106,7 @@ class Picture:
     def _find_orientation(self) -> int:
         # Pillow would decode a PNG to look for the tag. A TIFF it turns by itself.
         marks = _TAG_MARKS.get(self._content[:3])
-        if (marks and not any(mark in self._content for mark in marks)) or self._image.format == "TIFF":
+        if (marks and not any(map(self._content.__contains__, marks))) or self._image.format == "TIFF":
             return 1
         try:
             return int(self._image.getexif().get(_ORIENTATION, 1))

@@ -64,23 +64,24 @@ def list_images(path: Any, classes: Any, part: str, *, labelled: bool) -> Listin
 
 
 def _folder(root: Path, classes: Sequence[str] | None, *, labelled: bool) -> Listing:
-    files = []
+    images, folders, skipped = list[str](), list[str](), 0
     for folder, inner, names in os.walk(root, followlinks=True):
-        # A link may lead back to where it is.
-        above = {os.path.realpath(parent) for parent in (Path(folder), *Path(folder).parents)}
-        inner[:] = sorted(n for n in inner if _is_content(n) and os.path.realpath(Path(folder, n)) not in above)
-        files += [Path(folder, name) for name in sorted(names)]
-    images = list(filter(is_image, files))
-    listing = Listing(list(map(str, images)), classes, skipped=len(files) - len(images))
-    loose = [image for image in images if image.parent == root]
-    if not labelled or (len(loose) == len(images) and classes is None):
+        if inner:  # A link may lead back to where it is.
+            above = {os.path.realpath(parent) for parent in (Path(folder), *Path(folder).parents)}
+            inner[:] = sorted(n for n in inner if _is_content(n) and os.path.realpath(Path(folder, n)) not in above)
+        prefix = os.path.join(folder, "")
+        found = [prefix + name for name in sorted(names) if is_image(prefix, name)]
+        images += found
+        skipped += len(names) - len(found)
+        folders += Path(folder).relative_to(root).parts[:1] * len(found)
+    listing = Listing(images, classes, skipped=skipped)
+    if not labelled or (not folders and classes is None):
         return listing
-    if loose:
-        raise DataError(f"{loose[0]} lies beside the classes' folders, so it has no class. Move it into one.")
+    if len(folders) < len(images):
+        raise DataError(f"{images[0]} lies beside the classes' folders, so it has no class. Move it into one.")
     # An empty folder keeps its number, so that training and test sets agree.
     own = sorted(entry.name for entry in root.iterdir() if entry.is_dir() and _is_content(entry.name))
     ids = _ids(classes or own)
-    folders = [image.relative_to(root).parts[0] for image in images]
     for unknown in sorted(set(folders) - set(ids)):
         raise DataError(f"{root / unknown}: this folder is none of the classes given. {suggest(unknown, ids)}")
     return listing._replace(classes=list(ids), labels=np.array([ids[name] for name in folders], np.int64))

@@ -20,7 +20,9 @@ from reader.sources.tables.passes import read_blocks, read_sample, read_whole
 from reader.sources.text.numbers import parse_number
 from reader.support.dtypes import Array, overflow_threshold
 from reader.support.extras import from_extra
+from reader.support.machine import cores
 from reader.support.progress import showing_progress
+from reader.support.workers import share_out
 
 # Columns are written into rows, which is fast only while these rows stay in the cache.
 _TILE_BYTES = 1 << 19
@@ -96,8 +98,12 @@ class _File:
         if self._parquet:
             self.schema, self.rows = self._parquet.schema_arrow, self._parquet.metadata.num_rows
         else:
-            self._open = partial(arrow.ipc.open_file if magic == b"ARRO" else arrow.ipc.open_stream, path)
-            self.schema, self.rows = self._open().schema, sum(map(len, self._record_batches()))
+            self._open = arrow.ipc.open_file if magic == b"ARRO" else arrow.ipc.open_stream
+            with arrow.memory_map(str(path)) as mapped:  # So that counting the rows does not read them.
+                self.schema, self.rows = (
+                    self._open(path).schema,
+                    sum(map(len, self._record_batches(mapped, check_values=False))),
+                )
         # pandas stores its index as columns, last. It is no column to count from, unless it is asked for by name.
         hidden = [
             name for name in (self.schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)
@@ -115,12 +121,12 @@ class _File:
             test(kind) for test in (is_a.is_integer, is_a.is_floating, is_a.is_boolean, is_a.is_decimal, is_a.is_null)
         )
 
-    def _record_batches(self) -> Iterator[Any]:
-        opened = self._open()
+    def _record_batches(self, file: Any, *, check_values: bool) -> Iterator[Any]:
+        opened = self._open(file)
         for batch in (
             map(opened.get_batch, range(opened.num_record_batches)) if hasattr(opened, "get_batch") else opened
         ):
-            batch.validate(full=True)
+            batch.validate(full=check_values)
             yield batch
 
     def batches(self, wanted: list[int], *, small: bool = True) -> Iterator[dict[int, Any]]:
@@ -134,7 +140,8 @@ class _File:
                 rows = max(1, min(rows, BLOCK_BYTES * group.num_rows // max(values, 1)))
             batches = self._parquet.iter_batches(rows, columns=names)
         else:
-            batches = (whole[at : at + rows] for whole in self._record_batches() for at in range(0, len(whole), rows))
+            stored = self._record_batches(self.path, check_values=True)
+            batches = (whole[at : at + rows] for whole in stored for at in range(0, len(whole), rows))
         for batch in batches:
             if len(batch):
                 yield {column: batch.column(name) for column, name in zip(wanted, names)}
@@ -172,10 +179,33 @@ class _Filler:
         columns, count, fill = self._columns, len(next(iter(batch.values()))), self._request.fill
         groups = [[self._numbers(batch[c], c) for c in members] for members in (columns.numeric, columns.responses)]
         groups.append([self._codes(batch[c], c, words) for c, words in zip(columns.text, self._vocabularies)])
-        whole = np.ones(count, bool)
-        for column, cells in zip(
-            columns.numeric + columns.responses + columns.text, (c for group in groups for c in group)
-        ):
+        dtypes = self._request.dtype, self._request.dtype, np.dtype(np.int32)
+        # The header's row count only sizes untouched pages.
+        self._matrices = self._matrices or [
+            np.empty((max(room, count), sum(c.shape[1] for c in g)), t) for g, t in zip(groups, dtypes)
+        ]
+        written, kept = [matrix[self._kept : self._kept + count] for matrix in self._matrices], count
+        finite = list(map(_interleave, groups, written))
+        if not all(finite) or (written[2] == NO_CODE).any():
+            whole = self._whole_rows([cells for group in groups for cells in group])
+            if fill is None:
+                kept = int(whole.sum())
+                for matrix in written:
+                    matrix[:kept] = matrix[whole]
+            else:
+                written[0][written[0] != written[0]] = fill
+        self._read, self._kept = self._read + count, self._kept + kept
+        return self._read
+
+    def _whole_rows(self, batch: list[Array]) -> Array:
+        """Which have no missing cell. It refuses a missing label, and a number that is too large."""
+        columns, dtype, whole = self._columns, self._request.dtype, np.ones(len(batch[0]), bool)
+        for column, cells in zip(columns.numeric + columns.responses, batch):
+            too_large = (np.abs(cells, dtype=float) >= overflow_threshold(dtype)) & np.isfinite(cells)
+            if too_large.any():
+                place = self._place(self._read + int(too_large.any(axis=1).argmax()), column)
+                raise DataError(f"{place}: the number is too large for {dtype}. Pass dtype='float64'.")
+        for column, cells in zip(columns.numeric + columns.responses + columns.text, batch):
             gaps = cells == NO_CODE if column in columns.text else cells != cells
             if gaps.any():
                 place = self._place(self._read + int(gaps.any(axis=1).argmax()), column)
@@ -183,20 +213,7 @@ class _Filler:
                     raise missing_label(place, "null")
                 self._first_missing, self._missing = self._first_missing or place, self._missing + int(gaps.sum())
                 whole &= ~gaps.any(axis=1)
-        keep = whole if fill is None and not whole.all() else slice(None)
-        dtypes = self._request.dtype, self._request.dtype, np.dtype(np.int32)
-        # The header's row count only sizes untouched pages.
-        self._matrices = self._matrices or [
-            np.empty((max(room, count), sum(c.shape[1] for c in g)), t) for g, t in zip(groups, dtypes)
-        ]
-        kept = len(whole[keep])
-        for matrix, group in zip(self._matrices, groups):
-            _interleave([cells[keep] for cells in group], matrix[self._kept : self._kept + kept])
-        if fill is not None and not whole.all():
-            written = self._matrices[0][self._kept : self._kept + kept]
-            written[written != written] = fill
-        self._read, self._kept = self._read + count, self._kept + kept
-        return self._read
+        return whole
 
     def take(self) -> Body:
         features, responses, codes = [matrix[: self._kept] for matrix in self._matrices] or [
@@ -220,12 +237,6 @@ class _Filler:
         values: Array = cells.to_numpy(zero_copy_only=False).reshape(count, -1)
         if self._columns.widths.setdefault(column, values.shape[1]) != values.shape[1]:
             raise DataError(f"{self._place(self._read, column)}: the list is not as long as the earlier ones.")
-        limit = np.float64(overflow_threshold(self._request.dtype))
-        if max(abs(float(np.fmin.reduce(values, None))), abs(float(np.fmax.reduce(values, None)))) >= limit:
-            too_large = ((np.abs(values.astype(float)) >= limit) & np.isfinite(values)).any(axis=1)
-            if too_large.any():
-                place = self._place(self._read + int(too_large.argmax()), column)
-                raise DataError(f"{place}: the number is too large for {self._request.dtype}. Pass dtype='float64'.")
         return values
 
     def _codes(self, cells: Any, column: int, vocabulary: Vocabulary) -> Array:
@@ -240,9 +251,15 @@ class _Filler:
         return codes[indices, None]
 
 
-def _interleave(columns: list[Array], out: Array) -> None:
-    step = max(256, _TILE_BYTES // max(out[:1].nbytes, 1))
-    for start in range(0, len(out) if columns else 0, step):
-        np.concatenate(
-            [cells[start : start + step] for cells in columns], 1, out[start : start + step], casting="unsafe"
-        )
+def _interleave(columns: list[Array], out: Array) -> bool:
+    """Whether all that it wrote is finite."""
+    step, finite = max(256, _TILE_BYTES // max(out[:1].nbytes, 1)), []
+
+    def write(start: int) -> None:
+        tile = out[start : start + step]
+        with np.errstate(over="ignore"):
+            np.concatenate([cells[start : start + step] for cells in columns], 1, tile, casting="unsafe")
+        finite.append(np.isfinite(tile).all())
+
+    share_out([partial(write, start) for start in range(0, len(out) if columns else 0, step)], min(cores(), 4))
+    return all(finite)

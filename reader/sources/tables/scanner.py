@@ -12,7 +12,7 @@ from reader.native.jit import inline, kernel
 from reader.sources.text.chunks import CR, LF, ends_line, is_blank, next_line, note_edges
 from reader.sources.text.lanes import REACH, scan_decimals, scan_short_wholes
 from reader.sources.text.numbers import scan_number
-from reader.sources.text.words import matches, trailing_zeros, word_at
+from reader.sources.text.words import matches, ones, trailing_zeros, word_at
 from reader.support.dtypes import Array
 
 _SPACE, _QUOTE = b' "'
@@ -74,19 +74,30 @@ def _split_quoted(text: Array, at: int, stop: int, syntax: Syntax, edges: Array)
 
 
 @inline
+def _unquote(text: Array, edges: Array, cells: int, quotes: int) -> bool:
+    """Move the edges inside the quotes. False unless each of the line's `quotes` opens or closes a whole cell."""
+    for cell in range(cells):
+        start, stop = edges[2 * cell], edges[2 * cell + 1]
+        if stop - start > 1 and text[start] == _QUOTE and text[stop - 1] == _QUOTE:
+            edges[2 * cell], edges[2 * cell + 1], quotes = start + 1, stop - 1, quotes - 2
+    return quotes == 0
+
+
+@inline
 def _split(text: Array, start: int, stop: int, syntax: Syntax, edges: Array) -> tuple[int, int]:
     """Write each cell's start and stop to `edges`. Returns the count of cells and where the line ends.
 
     It finds separators 64 bytes at a time, so that no cell has to wait for the one before it to be parsed.
     """
     count, at, after_separator = uint64(0 if syntax.collapse else 1), start, uint64(1)
-    edges[0] = start
+    edges[0], quotes = start, 0
     while True:
         ends = matches(text, at, LF) | matches(text, at, CR)
         end = ends & (~ends + uint64(1))
         in_line = end - uint64(1)
-        if matches(text, at, _QUOTE) & in_line or count + uint64(130) > uint64(len(edges)):
-            return _split_quoted(text, start, stop, syntax, edges)
+        quotes += ones(matches(text, at, _QUOTE) & in_line)
+        if count + uint64(130) > uint64(len(edges)):
+            break
         marks = matches(text, at, syntax.separator)
         if syntax.collapse:
             marks |= matches(text, at, syntax.second) | matches(text, at, syntax.third) | ~in_line
@@ -99,8 +110,12 @@ def _split(text: Array, start: int, stop: int, syntax: Syntax, edges: Array) -> 
                 count += uint64(2)
                 marks &= marks - uint64(1)
         if end:
-            return int(int64(count >> uint64(1))), at + trailing_zeros(end)
+            cells = int(int64(count >> uint64(1)))
+            if quotes and not _unquote(text, edges, cells, quotes):
+                break
+            return cells, at + trailing_zeros(end)
         at += 64
+    return _split_quoted(text, start, stop, syntax, edges)
 
 
 @inline

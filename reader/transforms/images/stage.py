@@ -1,5 +1,6 @@
 """A source with its images decoded and augmented, for the other transforms to go on from."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,8 +17,10 @@ from reader.transforms.images.chain import Chain
 from reader.transforms.images.frames import Frames, ImageTransform
 
 # Files are opened this many at a time, since their sizes are needed before any is decoded.
-_OPEN_AT_ONCE = 32
-_FIRST = np.zeros(1, np.int64)
+_OPEN_AT_ONCE = 128
+_COUNTING = np.arange(_OPEN_AT_ONCE, dtype=np.int64)
+# Copying such a picture takes less time than a call of its own does.
+_FEW_PIXELS = 128 * 128
 
 
 def with_images(source: Source, transforms: Any, seed: int) -> tuple[Source, Any]:
@@ -136,8 +139,11 @@ class Augmented(Source):
             if (unlike := (sizes != chain.shape[1:]).any(1)).any():
                 raise unequal_size(pictures[unlike.argmax()].path, sizes[unlike.argmax()].tolist(), chain.shape[1:])
             resampler = resampling.Resampler(frames, out[name][:, None], nearest=is_mask)
+            if len({picture.size for picture in pictures}) == 1 and math.prod(pictures[0].size) <= _FEW_PIXELS:
+                resampler.fill(np.array(list(map(column.decode, pictures)))[:, None], _COUNTING[: len(rows)], slots)
+                continue
             for index, picture in enumerate(pictures):
-                resampler.fill(column.decode(picture)[None, None], _FIRST, slots[index:], index)
+                resampler.fill(column.decode(picture)[None, None], _COUNTING[:1], slots[index:], index)
         if lead and "boxes" in followers:
             out["boxes"][slots], out["count"][slots] = lead.moved_boxes(out["boxes"][slots])
 

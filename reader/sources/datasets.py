@@ -1,0 +1,103 @@
+"""Map-style data sets, whose items are read one by one and stacked."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from reader.errors import ArgumentError, DataError
+from reader.sources.base import Piece, Source, Stream
+from reader.sources.foreign import Foreign, as_array, conform, stream_like
+from reader.sources.memory import Arrays
+from reader.support.dtypes import Array, Ids
+
+_NUMBERS = frozenset({bool, int, float, *(np.dtype(code).type for code in "?bhilBHILefd")})
+_DTYPE = attrgetter("dtype")
+
+
+def dataset(obj: Any, *, names: Sequence[str] | None = None) -> Source:
+    """A source over anything with `len` and `obj[i]`, whose first item sets each stream's shape and type.
+
+    An item is a mapping, a tuple or one array. `names` names a tuple's parts (by default `features` and
+    `labels`), or picks a mapping's keys.
+    """
+    if not (hasattr(obj, "__len__") and hasattr(obj, "__getitem__")):
+        raise ArgumentError(f"sources.dataset needs len(obj) and obj[i], which a {type(obj).__name__} lacks.")
+    if not len(obj):
+        raise ArgumentError("sources.dataset was given an empty data set.")
+    source = _Dataset(obj, names)
+    if type(obj) is _loaded("torch.utils.data", "TensorDataset"):
+        return Arrays({stream.name: np.asarray(tensor) for stream, tensor in zip(source.streams, obj.tensors)})
+    return source
+
+
+def _loaded(module: str, name: str) -> Any:
+    """None if the user has not imported it. Subclasses are never taken for it, since they may read otherwise."""
+    return getattr(sys.modules.get(module), name, None)
+
+
+class _Dataset(Foreign):
+    def __init__(self, obj: Any, names: Sequence[str] | None) -> None:
+        super().__init__(obj)
+        first = obj[0]
+        self._keys: list[Any] | None = None
+        if isinstance(first, Mapping):
+            self._keys = list(names or first)
+            names = [str(key) for key in self._keys]
+        elif isinstance(first, tuple) or (isinstance(first, list) and first and np.ndim(first[0])):
+            names = names or getattr(first, "_fields", None) or ("features", "labels")[: len(first)]
+            if len(set(names)) != len(first):
+                raise ArgumentError(f"Items have {len(first)} parts; give as many different names=[...].")
+            self._keys = list(range(len(first)))
+        self.streams = tuple(map(stream_like, names or ["features"], self._parts(first, 0)))
+        self._reuses_tensors = False
+
+    def _parts(self, item: Any, index: int) -> list[Any]:
+        try:
+            return [item] if self._keys is None else [item[key] for key in self._keys]
+        except (KeyError, IndexError, TypeError) as error:
+            raise DataError(f"Item {index} of the data set lacks one of the parts {self._keys}.") from error
+
+    def locate(self, ids: Ids) -> list[Piece]:
+        indices, tensor = ids.tolist(), None if self._reuses_tensors else _loaded("torch", "Tensor")
+        columns = self._columns(indices, _NUMBERS | {tensor})
+        # Copying a tensor takes longer than reading it, so it is spared for as long as each has memory of its own.
+        for tensors in ([part for part in column if type(part) is tensor] for column in columns if tensor):
+            if len({part.data_ptr() for part in tensors}) < len(tensors):
+                self._reuses_tensors = True
+                return self.locate(ids)
+        arrays = {stream.name: _stack(column, stream, indices) for stream, column in zip(self.streams, columns)}
+        return [Piece(arrays, np.arange(len(ids), dtype=np.int64))]
+
+    def _columns(self, indices: list[int], held: frozenset[Any]) -> list[list[Any]]:
+        """Parts that are of no `held` type are copied, because the data set may refill one buffer for every item."""
+        obj, columns = self._obj, [list[Any]() for _ in self.streams]
+        # A transform of Hugging Face's would see the whole batch, so an item could depend on its neighbours.
+        if type(obj) is _loaded("datasets", "Dataset") and obj.format["type"] in (None, "numpy", "torch"):
+            obj = dict(zip(indices, obj.__getitems__(indices)))
+        for index in indices:
+            try:
+                item = obj[index]
+            except Exception as error:
+                error.add_note(f"While reading item {index} of the data set.")
+                raise
+            for column, part in zip(columns, self._parts(item, index)):
+                if type(part) not in held:
+                    part = (part if type(part) is np.ndarray else as_array(part, f"Item {index}")).copy()
+                column.append(part)
+        return columns
+
+
+def _stack(parts: list[Any], stream: Stream, indices: list[int]) -> Array:
+    _, shape, dtype = stream
+    kind, *others = set(map(type, parts))
+    if not (others or dtype.hasobject) and (kind in _NUMBERS or len(set(map(_DTYPE, parts))) == 1):
+        with suppress(ValueError, RuntimeError):  # Shapes differ, and the item at fault is found below.
+            rows = np.asarray(sys.modules["torch"].stack(parts) if kind is _loaded("torch", "Tensor") else parts)
+            if rows.dtype == dtype and rows.shape[1:] == shape:
+                return np.ascontiguousarray(rows)
+    places = (f"Item {index} of the data set" for index in indices)
+    return np.concatenate([conform(np.asarray(part)[None], stream, 1, place) for part, place in zip(parts, places)])

@@ -1,0 +1,75 @@
+"""Arrays that map a file: noticing that it has changed, and pickling them without their content."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reader.errors import DataError
+from reader.support.dtypes import Array, DType
+
+
+def _map_behind(array: Any) -> Any:
+    """The `numpy.memmap` that an array views, or None."""
+    while isinstance(array, np.ndarray) and isinstance(array.base, np.ndarray):
+        array = array.base
+    return array if isinstance(array, np.memmap) and array.filename else None
+
+
+class MappedFile(NamedTuple):
+    path: str
+    first: os.stat_result
+    frozen: bool
+
+    def check(self) -> None:
+        """Reading past a mapped file's end would kill the process. One that is removed or replaced stays mapped."""
+        try:
+            now = os.stat(self.path)
+        except OSError:
+            return
+        written = self.frozen and now.st_mtime_ns != self.first.st_mtime_ns
+        if os.path.samestat(now, self.first) and (written or now.st_size < self.first.st_size):
+            raise DataError(f"{self.path} has changed since it was memory-mapped. Open it again.")
+
+
+def mapped_files(arrays: Iterable[Any], *, frozen: bool) -> list[MappedFile]:
+    files = []
+    for path in {os.fspath(whole.filename) for whole in map(_map_behind, arrays) if whole is not None}:
+        with suppress(OSError):
+            files.append(MappedFile(path, os.stat(path), frozen))
+    return files
+
+
+class Columns(dict[str, Any]):
+    """Read-only memory maps are pickled as their place in a file, which may be far larger than memory."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Columns, ({name: _as_place(array) for name, array in self.items()},)
+
+
+def _as_place(array: Any) -> Any:
+    whole = _map_behind(array)
+    if whole is None or whole.mode != "r":
+        return array
+    offset = whole.offset + array.ctypes.data - whole.ctypes.data
+    return _Place(whole.filename, array.shape, array.dtype, offset, array.strides)
+
+
+class _Place(NamedTuple):
+    path: str
+    shape: tuple[int, ...]
+    dtype: DType
+    offset: int
+    strides: tuple[int, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _map_again, tuple(self)
+
+
+def _map_again(path: str, shape: tuple[int, ...], dtype: DType, offset: int, strides: tuple[int, ...]) -> Array:
+    try:
+        return np.ndarray(shape, dtype, np.memmap(path, np.uint8, "r"), offset, strides)
+    except (OSError, ValueError, TypeError) as error:
+        raise DataError(f"{path} was memory-mapped when it was pickled, and is now missing or shorter.") from error
