@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {page.name: page for page in [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]}
 CODE = {name: "".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)) for name, page in PAGES.items()}
 
 
@@ -14,3 +14,12 @@ CODE = {name: "".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DO
 def test_examples_run(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     exec(compile(CODE[page], page, "exec"), {"__name__": "example"})
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
+        target = PAGES[page].parent / (name or page)
+        assert target.exists()
+        if anchor:
+            assert anchor in (title.lower().replace(" ", "-") for title in re.findall("#+ (.*)", target.read_text()))

@@ -162,5 +162,8 @@ def test_the_command_on_a_disk_that_takes_no_more(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert (result.returncode, result.stderr) == (2, f"Error: {tmp_path}/shards was not written: File too large.\n")
+    assert (result.returncode, result.stderr.strip()) == (
+        2,
+        f"Error: {tmp_path}/shards was not written: File too large.",
+    )
     assert os.listdir(tmp_path) == ["rows.npy"]

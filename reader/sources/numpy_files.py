@@ -20,7 +20,7 @@ from reader.support.arguments import flag, suggest
 
 
 def npy(features: FilePath, labels: FilePath | None = None, *, mmap: bool = False) -> Source:
-    """With `mmap`, the files are mapped and not read, and must not change while the source lives."""
+    """With `mmap`, the files are mapped and not read, and a change to them is an error."""
     return read_all(_file_openers(features, labels), mapped=flag("mmap", mmap))
 
 

@@ -48,6 +48,7 @@ def telling_cases(seed: int) -> list[Case]:
         *grid([10], [2, 3], world_size=[2, 3], mode=MODES[:2], seed=[seed]),
         *grid([10], [3], epoch_size=[7, 23], epoch=[0, 1], seed=[seed]),
         *grid([10], [4], shuffle=[True], window=[4, 5], epoch_size=[None, 4], mode=["partial", "full"], seed=[seed]),
+        Case(24, 8, shuffle=True, seed=seed, window=3),
         Case(10, 3, epoch_size=16, world_size=2),
         Case(11, 2, shuffle=True, seed=seed, world_size=4, epoch=1),
         Case(2, 1, world_size=3),

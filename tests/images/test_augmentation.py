@@ -1,4 +1,5 @@
 import colorsys
+import json
 from collections import Counter
 
 import numpy as np
@@ -8,11 +9,14 @@ from PIL import Image
 from reader import (
     ArgumentError,
     CenterCrop,
+    DarknetCrop,
     DataError,
     DataReader,
     Flip,
+    Jitter,
     Normalize,
     PaddedCrop,
+    RandomCrop,
     RandomResizedCrop,
     Recolor,
     Resize,
@@ -116,3 +120,21 @@ def test_arrays_of_many_channels_masks_and_bright_floats():
     assert np.unique(minibatch["mask"]).tolist() == [0, 10]
     with pytest.raises(DataError, match="from 0 to 1"):
         served(IMAGES.astype(np.float32), Recolor())
+
+
+def pinned_draws(fixtures):
+    """Where boxes end up shows a chain's geometry, and a flat picture its colours, whatever the resampling."""
+    source, found = sources.boxes(fixtures / "shapes/images", classes=2), {}
+    for crop in (Jitter(32), RandomResizedCrop(32), DarknetCrop(32, 32, 48, 10, 0.75), RandomCrop(90)):
+        minibatch = DataReader(source, 2, seed=7, transforms={"features": [crop, Flip()]}).GetMinibatch()
+        found[type(crop).__name__] = minibatch["boxes"].astype(float).round(5).ravel().tolist()
+    flat = np.tile(np.float32([0.2, 0.5, 0.4])[:, None, None], (3, 1, 5, 5))
+    found["Recolor"] = served(flat, Recolor(0.1, 1.5, 1.5))[:, :, 0, 0].astype(float).round(5).ravel().tolist()
+    found["PaddedCrop"] = served(IMAGES[:4], PaddedCrop(2), Flip())[:, 0, 2].ravel().tolist()
+    found["PerSample"] = served(np.zeros(3), *[lambda row, generator: row + generator.random()] * 2).tolist()
+    return found
+
+
+def test_the_draws_are_those_of_version_1(fixtures):
+    wanted = json.loads((fixtures / "stored/draws_v1.json").read_text())
+    assert pinned_draws(fixtures) == {name: pytest.approx(values, abs=1e-4) for name, values in wanted.items()}
