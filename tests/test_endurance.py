@@ -3,6 +3,7 @@
 import gc
 import itertools
 import os
+import pickle
 import random
 import resource
 import shutil
@@ -167,3 +168,11 @@ def test_the_command_on_a_disk_that_takes_no_more(tmp_path):
         f"Error: {tmp_path}/shards was not written: File too large.",
     )
     assert os.listdir(tmp_path) == ["rows.npy"]
+
+
+def test_a_pickle_of_a_mapped_file_that_was_replaced(tmp_path):
+    reader = mapped(tmp_path / "rows.npy")
+    np.save(tmp_path / "other.npy", np.ones((30_000, 2)))
+    os.replace(tmp_path / "other.npy", tmp_path / "rows.npy")
+    with pytest.raises(DataError, match=r"rows\.npy has changed"):
+        pickle.loads(pickle.dumps(reader))

@@ -1,3 +1,4 @@
+import functools
 import gzip
 import itertools
 import struct
@@ -98,7 +99,9 @@ def test_dataset_items_may_be_mappings_tuples_or_arrays():
     assert everything(sources.dataset([[1, 2], [3, 4]]))["features"].tolist() == [[1, 2], [3, 4]]
 
 
-@pytest.mark.parametrize(("second", "message"), [(([1, 2], 0), "shape"), (([1], 0.5), "do not fit"), (([1],), "lacks")])
+@pytest.mark.parametrize(
+    ("second", "message"), [(([1, 2], 0), "shape"), (([1], 0.5), "do not fit"), (([1],), "1 part")]
+)
 def test_a_dataset_item_unlike_the_first_is_named(second, message):
     with pytest.raises(DataError, match=f"Item 1.*{message}"):
         list(DataReader(sources.dataset([([1], 0), second]), 2))
@@ -223,3 +226,49 @@ def test_the_data_sets_that_are_read_in_bulk_give_their_items():
         found, wanted = (DataReader(sources.dataset(items), 8) for items in (obj, [obj[i] for i in range(30)]))
         assert found.state_dict() == wanted.state_dict()
         assert all(np.array_equal(a[name], b[name]) for a, b in zip(found, wanted, strict=True) for name in b)
+
+
+@pytest.mark.parametrize("library", ["numpy", pytest.param("torch", marks=pytest.mark.peers)])
+def test_a_data_set_whose_items_view_a_cached_chunk(library):
+    chunk = pytest.importorskip(library).zeros((10, 1))
+
+    class Chunked(list):
+        def __getitem__(self, index):
+            for row in range(10):
+                chunk[row] = index - index % 10 + row
+            return chunk[index % 10]
+
+    for minibatch in DataReader(sources.dataset(Chunked(range(30))), 4, shuffle=False):
+        assert minibatch["features"][:, 0].tolist() == minibatch.ids.tolist()
+
+
+@pytest.mark.parametrize("items", [[b"\0\1\0\0", b"\0"], ["e\0", "longer\0"]])
+def test_text_keeps_its_trailing_zero_bytes(items):
+    class Own(list):
+        streams = (("features", (), object),)
+
+        def read(self, ids):
+            return {"features": [self[i] for i in ids]}
+
+    looked_up = {"source": sources.arrays(features=[0, 1]), "transforms": {"features": lambda row, _: items[row]}}
+    for options in ({"source": sources.dataset(items)}, {"source": Own(items)}, looked_up):
+        found = DataReader(**options, minibatch_size=2, shuffle=False).GetMinibatch()["features"].tolist()
+        assert (found, type(found[0])) == (items, type(items[0]))
+
+
+@pytest.mark.parametrize(
+    ("items", "message"),
+    [
+        ([(1, 2), (3, 4, 5)], "Item 1 of the data set has 3 part"),
+        ([0.5, 2**53 + 1], "Item 1.*do not fit"),
+        ([np.zeros(2), np.ma.array([1.0, 2], mask=[0, 1])], "Item 1 has masked cells"),
+    ],
+)
+def test_no_part_of_an_item_is_lost_unsaid(items, message):
+    with pytest.raises(DataError, match=message):
+        everything(sources.dataset(items))
+
+
+def test_concat_of_one_part_at_a_time():
+    joined = functools.reduce(sources.concat, (sources.arrays(labels=[i]) for i in range(1100)))
+    assert everything(joined)["labels"].tolist() == list(range(1100))

@@ -92,3 +92,8 @@ def test_a_rounded_epoch_size_does_not_outlive_its_minibatch_size():
     for reader in (first, second):
         reader.StartMinibatchLoop(5, 1)
     assert drain(first) == drain(second)
+
+
+@pytest.mark.parametrize("window", [20, 21])
+def test_a_window_of_all_rows_is_no_window(window):
+    assert DataReader(counting(20), 4, window=window).state_dict() == DataReader(counting(20), 4).state_dict()

@@ -298,3 +298,8 @@ def test_narrow_tables(write, text, options, last):
 def test_a_decimal_comma_far_down(write):
     source = sources.table(write("a;b\n" + "1;2\n" * 5000 + "1,5;2\n"), label=None)
     assert everything(source)["features"][-1].tolist() == [1.5, 2]
+
+
+def test_a_filling_that_would_overflow_is_refused(write):
+    with pytest.raises(ArgumentError, match="too large for float16"):
+        sources.table(write("1,2\n0,\n"), label=0, missing=1e5, dtype="float16")

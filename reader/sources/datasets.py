@@ -15,6 +15,7 @@ from reader.sources.memory import Arrays
 from reader.support.dtypes import Array, Ids
 
 _NUMBERS = frozenset({bool, int, float, *(np.dtype(code).type for code in "?bhilBHILefd")})
+_SEQUENCES = tuple, list
 _DTYPE = attrgetter("dtype")
 
 
@@ -26,6 +27,8 @@ def dataset(obj: Any, *, names: Sequence[str] | None = None) -> Source:
     """
     if not (hasattr(obj, "__len__") and hasattr(obj, "__getitem__")):
         raise ArgumentError(f"sources.dataset needs len(obj) and obj[i], which a {type(obj).__name__} lacks.")
+    if hasattr(obj, "iloc") and hasattr(obj, "columns"):
+        raise ArgumentError("A data frame's items are its columns. Give it to sources.arrays(features=frame).")
     if not len(obj):
         raise ArgumentError("sources.dataset was given an empty data set.")
     source = _Dataset(obj, names)
@@ -52,32 +55,27 @@ class _Dataset(Foreign):
             if len(set(names)) != len(first):
                 raise ArgumentError(f"Items have {len(first)} parts; give as many different names=[...].")
             self._keys = list(range(len(first)))
+        self._is_tuple = self._keys is not None and not isinstance(first, Mapping)
         self.streams = tuple(map(stream_like, names or ["features"], self._parts(first, 0)))
-        self._reuses_tensors = False
 
-    def _parts(self, item: Any, index: int) -> list[Any]:
+    def _parts(self, item: Any, index: int) -> Sequence[Any]:
+        if self._is_tuple and isinstance(item, _SEQUENCES):
+            if len(item) != len(self._keys or ()):
+                raise DataError(
+                    f"Item {index} of the data set has {len(item)} part(s), but the first has {len(self._keys or ())}."
+                )
+            return item
         try:
             return [item] if self._keys is None else [item[key] for key in self._keys]
         except (KeyError, IndexError, TypeError) as error:
             raise DataError(f"Item {index} of the data set lacks one of the parts {self._keys}.") from error
 
     def locate(self, ids: Ids) -> list[Piece]:
-        indices, tensor = ids.tolist(), None if self._reuses_tensors else _loaded("torch", "Tensor")
-        columns = self._columns(indices, _NUMBERS | {tensor})
-        # Copying a tensor takes longer than reading it, so it is spared for as long as each has memory of its own.
-        for tensors in ([part for part in column if type(part) is tensor] for column in columns if tensor):
-            if len({part.data_ptr() for part in tensors}) < len(tensors):
-                self._reuses_tensors = True
-                return self.locate(ids)
-        arrays = {stream.name: _stack(column, stream, indices) for stream, column in zip(self.streams, columns)}
-        return [Piece(arrays, np.arange(len(ids), dtype=np.int64))]
-
-    def _columns(self, indices: list[int], held: frozenset[Any]) -> list[list[Any]]:
-        """Parts that are of no `held` type are copied, because the data set may refill one buffer for every item."""
-        obj, columns = self._obj, [list[Any]() for _ in self.streams]
+        indices, obj, columns = ids.tolist(), self._obj, [list[Any]() for _ in self.streams]
         # A transform of Hugging Face's would see the whole batch, so an item could depend on its neighbours.
         if type(obj) is _loaded("datasets", "Dataset") and obj.format["type"] in (None, "numpy", "torch"):
             obj = dict(zip(indices, obj.__getitems__(indices)))
+        tensor = _loaded("torch", "Tensor")
         for index in indices:
             try:
                 item = obj[index]
@@ -85,19 +83,32 @@ class _Dataset(Foreign):
                 error.add_note(f"While reading item {index} of the data set.")
                 raise
             for column, part in zip(columns, self._parts(item, index)):
-                if type(part) not in held:
-                    part = (part if type(part) is np.ndarray else as_array(part, f"Item {index}")).copy()
+                # Copied, because the data set may refill one buffer for many items.
+                if type(part) is np.ndarray:
+                    part = part.copy()
+                elif type(part) is tensor:
+                    part = _copy_of_tensor(part, index)
+                elif type(part) not in _NUMBERS:
+                    part = as_array(part, f"Item {index}").copy()
                 column.append(part)
-        return columns
+        arrays = {stream.name: _stack(column, stream, indices) for stream, column in zip(self.streams, columns)}
+        return [Piece(arrays, np.arange(len(ids), dtype=np.int64))]
+
+
+def _copy_of_tensor(tensor: Any, index: int) -> Any:
+    try:
+        return tensor.numpy().copy()  # In half the time that NumPy's own conversion takes.
+    except (TypeError, RuntimeError):
+        return as_array(tensor, f"Item {index}").copy()
 
 
 def _stack(parts: list[Any], stream: Stream, indices: list[int]) -> Array:
     _, shape, dtype = stream
     kind, *others = set(map(type, parts))
     if not (others or dtype.hasobject) and (kind in _NUMBERS or len(set(map(_DTYPE, parts))) == 1):
-        with suppress(ValueError, RuntimeError):  # Shapes differ, and the item at fault is found below.
-            rows = np.asarray(sys.modules["torch"].stack(parts) if kind is _loaded("torch", "Tensor") else parts)
+        with suppress(ValueError):  # Shapes differ, and the item at fault is found below.
+            rows = np.array(parts)
             if rows.dtype == dtype and rows.shape[1:] == shape:
-                return np.ascontiguousarray(rows)
+                return rows
     places = (f"Item {index} of the data set" for index in indices)
     return np.concatenate([conform(np.asarray(part)[None], stream, 1, place) for part, place in zip(parts, places)])

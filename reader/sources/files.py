@@ -45,7 +45,7 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
         if not stat.S_ISREG(path.stat().st_mode):
             raise DataError(f"{path} is a folder, a pipe or a device. Give a file, since it may be read twice.")
         with open(path, "rb") as file:
-            yield igzip.IGzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            yield igzip.IGzipFile(fileobj=file) if file.peek(3)[:3] == b"\x1f\x8b\x08" else file
     except (EOFError, isal_zlib.error, gzip.BadGzipFile) as error:  # type: ignore[misc]  # Its stub is wrong.
         raise DataError(f"{path}: the gzip data is cut short or damaged ({error}). Fetch it again.") from error
     except OSError as error:

@@ -7,7 +7,7 @@ import numpy as np
 
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Piece, Source, Stream
-from reader.support.dtypes import Array, DType, Ids
+from reader.support.dtypes import Array, DType, Ids, is_real
 
 
 def as_source(source: Any) -> Source:
@@ -24,8 +24,7 @@ def as_source(source: Any) -> Source:
 
 def stream_like(name: str, example: Any) -> Stream:
     row = as_array(example, f"The first sample's {name!r}")
-    # Text is held as objects, since a fixed width would cut longer strings.
-    return Stream(name, row.shape, np.dtype(object) if row.dtype.kind in "US" else row.dtype)
+    return Stream(name, row.shape, row.dtype)
 
 
 def _declared(dtype: Any) -> DType:
@@ -33,16 +32,22 @@ def _declared(dtype: Any) -> DType:
     return declared if declared.itemsize else np.dtype(object)  # Text of no stated width.
 
 
-def as_array(value: Any, origin: str) -> Array:
+def as_array(value: Any, origin: str, *, text_as_objects: bool = True) -> Array:
+    """NumPy's own text types would cut longer strings, and drop their trailing zero bytes."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise DataError(f"{origin} has masked cells, whose mask would be lost. Fill them with .filled(value).")
     try:
-        return np.asarray(value)
+        array = np.asarray(value)
     except ValueError as error:
         raise DataError(f"{origin} holds parts of unequal shapes, which make no array.") from error
+    except (TypeError, RuntimeError) as error:
+        raise DataError(f"{origin} cannot be made into an array on the host: {error}") from error
+    return np.array(value, object) if text_as_objects and array.dtype.kind in "US" else array
 
 
 def conform(rows: Any, stream: Stream, count: int, origin: str) -> Array:
     """`rows` as an array of the stream's type, if that loses nothing."""
-    array = as_array(rows, f"What {origin} gave")
+    array = as_array(rows, f"What {origin} gave", text_as_objects=stream.dtype.hasobject)
     if array.shape != (count, *stream.shape):
         raise DataError(
             f"{origin} gave {stream.name!r} the shape {array.shape}, not {(count, *stream.shape)}. "
@@ -50,11 +55,14 @@ def conform(rows: Any, stream: Stream, count: int, origin: str) -> Array:
         )
     if array.dtype == stream.dtype:
         return array
-    if stream.dtype.kind == "O" or array.dtype.kind in "biuf":
+    if stream.dtype.kind == "O":
+        return array.astype(object)
+    if is_real(array.dtype) and (is_real(stream.dtype) or stream.dtype.kind == "c"):
         with np.errstate(invalid="ignore", over="ignore"):
             cast = array.astype(stream.dtype)
-        if stream.dtype.kind == "O" or np.array_equal(cast, array, equal_nan=True):
-            return cast
+            # Both ways, since a large integer equals the float that it is rounded to.
+            if all(np.array_equal(other, array, equal_nan=True) for other in (cast, cast.real.astype(array.dtype))):
+                return cast
     elif np.can_cast(array.dtype, stream.dtype):
         return array.astype(stream.dtype)
     raise DataError(

@@ -1,6 +1,7 @@
 """Arrays that map a file: noticing that it has changed, and pickling them without their content."""
 
 import os
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -9,6 +10,8 @@ import numpy as np
 
 from reader.errors import DataError
 from reader.support.dtypes import Array, DType
+
+_SAMPLED_ROWS = 16
 
 
 def _map_behind(array: Any) -> Any:
@@ -54,7 +57,7 @@ def _as_place(array: Any) -> Any:
     if whole is None or whole.mode != "r":
         return array
     offset = whole.offset + array.ctypes.data - whole.ctypes.data
-    return _Place(whole.filename, array.shape, array.dtype, offset, array.strides)
+    return _Place(whole.filename, array.shape, array.dtype, offset, array.strides, _sampled(array))
 
 
 class _Place(NamedTuple):
@@ -63,13 +66,22 @@ class _Place(NamedTuple):
     dtype: DType
     offset: int
     strides: tuple[int, ...]
+    sample: int
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _map_again, tuple(self)
 
 
-def _map_again(path: str, shape: tuple[int, ...], dtype: DType, offset: int, strides: tuple[int, ...]) -> Array:
+def _sampled(array: Array) -> int:
+    return zlib.crc32(array[:: max(1, len(array) // _SAMPLED_ROWS)].tobytes())
+
+
+def _map_again(*fields: Any) -> Array:
+    path, shape, dtype, offset, strides, sample = fields
     try:
-        return np.ndarray(shape, dtype, np.memmap(path, np.uint8, "r"), offset, strides)
+        array: Array = np.ndarray(shape, dtype, np.memmap(path, np.uint8, "r"), offset, strides)
     except (OSError, ValueError, TypeError) as error:
         raise DataError(f"{path} was memory-mapped when it was pickled, and is now missing or shorter.") from error
+    if _sampled(array) != sample:
+        raise DataError(f"{path} has changed since it was memory-mapped. Open it again.")
+    return array

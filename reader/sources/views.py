@@ -44,8 +44,11 @@ class _View(Source):
 
 class _Concat(Source):
     def __init__(self, parts: list[Source]) -> None:
-        self._parts = parts
-        self._starts = np.cumsum([0, *map(len, parts)], dtype=np.int64)
+        # Flattened, so that joining one part at a time makes no deep chain.
+        self._parts: list[Source] = [
+            own for part in parts for own in (part._parts if isinstance(part, _Concat) else [part])
+        ]
+        self._starts = np.cumsum([0, *map(len, self._parts)], dtype=np.int64)
         self.streams, self.categories = parts[0].streams, dict(parts[0].categories)
         self.classes = shared_classes([part.classes for part in parts])
         self.imaging, self.fetches = parts[0].imaging, any(part.fetches for part in parts)
@@ -96,6 +99,8 @@ def concat(*sources: Any) -> Source:
     """The sources' rows, one after another."""
     if not sources:
         raise ArgumentError("concat needs at least one source.")
+    if isinstance(sources[0], list | tuple):
+        raise ArgumentError("concat takes each source as an argument: concat(*parts).")
     parts = [as_source(source) for source in sources]
     for index, part in enumerate(parts):
         if _form(part) != _form(parts[0]):

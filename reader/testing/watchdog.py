@@ -171,13 +171,27 @@ def _stuck_at(runner: Any, stack: Path) -> str:
     return _where(stack).removesuffix(".")
 
 
+def _abandon(thread: threading.Thread) -> None:
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_Abandoned))
+
+
+def _abandon_self() -> None:
+    with suppress(_Abandoned):
+        _abandon(threading.current_thread())
+        time.sleep(_POLL_S)
+
+
 def _end(runner: Any, lifeline: Lifeline) -> None:
     if isinstance(runner, threading.Thread):
         lifeline.cut = True
         runner.join(_POLL_S)
         if runner.is_alive():
             # Stops a busy loop in Python. A blocked thread stays, and does no harm as a daemon.
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(runner.ident or 0), ctypes.py_object(_Abandoned))
+            _abandon(runner)
+            # Until some thread takes such an error, Python 3.11 hangs whoever turns on tracing, as a debugger does.
+            taker = threading.Thread(target=_abandon_self, daemon=True)
+            taker.start()
+            taker.join()
         return
     with suppress(ProcessLookupError):
         os.killpg(runner.pid, signal.SIGKILL)

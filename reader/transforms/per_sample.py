@@ -9,7 +9,7 @@ import numpy as np
 
 from reader.errors import ArgumentError
 from reader.sources.base import Stream
-from reader.sources.foreign import conform, stream_like
+from reader.sources.foreign import as_array, conform, stream_like
 from reader.support.dtypes import Array, Ids
 from reader.transforms.base import Context, RowStep, Transform
 
@@ -50,10 +50,10 @@ class PerSample(Transform):
         out = np.empty((len(rows), *output.shape), output.dtype)
         _, shape, dtype = output
         for index, result in enumerate(self._results(seed, turn, rows, positions)):
-            row = np.asarray(result)
+            row = result if type(result) is np.ndarray else as_array(result, f"The result for sample {ids[index]}")
             if row.shape != shape or row.dtype != dtype:
                 row = conform(row[None], output, 1, f"For sample {ids[index]}, the function")[0]
-            out[index] = row
+            out[index, ...] = row
         return out
 
     def __repr__(self) -> str:

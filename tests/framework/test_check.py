@@ -224,3 +224,12 @@ def test_the_picture_shows_a_window(tmp_path):
 def test_the_framework_imports_none_of_the_timeline():
     code = "import sys, reader.testing, reader.testing.sweep; sys.exit('reader.timeline' in sys.modules)"
     assert python("-c", code, cwd=ROOT).returncode == 0
+
+
+def test_tracing_works_after_a_blocked_loader_is_given_up(tmp_path):
+    script = (
+        "import faulthandler, sys, threading; from reader.testing import check\n"
+        "check(lambda features: threading.Event().wait(), timeout=0.1, isolate=False)\n"
+        "faulthandler.dump_traceback_later(20, exit=True); sys.settrace(lambda *_: None); (lambda: print('on'))()"
+    )
+    assert python("-c", script, cwd=tmp_path).stdout == "on\n"

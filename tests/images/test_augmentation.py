@@ -138,3 +138,17 @@ def pinned_draws(fixtures):
 def test_the_draws_are_those_of_version_1(fixtures):
     wanted = json.loads((fixtures / "stored/draws_v1.json").read_text())
     assert pinned_draws(fixtures) == {name: pytest.approx(values, abs=1e-4) for name, values in wanted.items()}
+
+
+@pytest.mark.parametrize("size", [4, 100])
+def test_a_border_line_weighs_no_more_than_in_pillow(size):
+    picture = np.pad(np.zeros((510, 510), np.uint8), 1, constant_values=255)
+    wanted = np.asarray(Image.fromarray(picture).resize((size, size), Image.BILINEAR), int)
+    assert np.abs(served(picture[None], Resize(size))[0] - wanted).max() <= 5
+
+
+def test_a_turn_keeps_each_pixels_distance_from_the_centre():
+    offsets = np.float32(np.indices((33, 33)) - 16)
+    turned = served(np.tile(offsets, (5, 1, 1, 1)), DarknetCrop(33, 33, 33, angle=40))[..., 8:-8, 8:-8]
+    assert np.abs(turned - offsets[:, 8:-8, 8:-8]).max() > 1
+    assert np.allclose(np.hypot(turned[:, 0], turned[:, 1]), np.hypot(*offsets[:, 8:-8, 8:-8]), atol=0.01)

@@ -21,7 +21,7 @@ from reader.sources.tables.categories import Encoder
 from reader.sources.tables.columns import Columns, Selection
 from reader.sources.views import concat
 from reader.support.arguments import one_of
-from reader.support.dtypes import Array, DType, float_dtype
+from reader.support.dtypes import Array, DType, float_dtype, overflow_threshold
 
 
 class Request(NamedTuple):
@@ -58,7 +58,15 @@ class Request(NamedTuple):
         if is_category and several:
             raise ArgumentError(f"label={label!r}: only label_type='regression' takes several columns.")
         selection, precision = Selection(label, is_category, features, categorical), float_dtype("dtype", dtype)
-        return cls(selection, several, checked_classes(classes), categories, precision, _fill(missing), missing is None)
+        return cls(
+            selection,
+            several,
+            checked_classes(classes),
+            categories,
+            precision,
+            _fill(missing, precision),
+            missing is None,
+        )
 
 
 class Part(NamedTuple):
@@ -130,8 +138,10 @@ def _label_counts(parts: list[Part], labels: Vocabulary) -> Array:
     return total
 
 
-def _fill(missing: object) -> float | None:
+def _fill(missing: object, dtype: DType) -> float | None:
     if isinstance(missing, Real) and not isinstance(missing, bool):
+        if overflow_threshold(dtype) <= abs(float(missing)) < math.inf:
+            raise ArgumentError(f"missing={missing!r} is too large for {dtype}.")
         return float(missing)
     if missing not in (None, "drop"):
         raise ArgumentError(f"missing={missing!r} is unknown. Give 'drop', or a number to fill missing cells with.")

@@ -47,13 +47,13 @@ def _weigh(axis: Axis, start: float, scale: float, count: int, size: int, neares
     bell = min(max(abs(scale) - 1, 0.0), 1.0)
     (ends, indices, weights), support, taps = axis, max(abs(scale), 1.0) * (1 + _BELL_WIDENING * bell), 0
     for i in range(count):
-        centre, total = start + scale * (i + 0.5) - 0.5, 0.0
-        first = math.floor(centre + 0.5) if nearest else math.floor(centre - support) + 1
+        centre, total = min(max(start + scale * (i + 0.5) - 0.5, 0.0), size - 1.0), 0.0
+        first = math.floor(centre + 0.5) if nearest else max(math.floor(centre - support) + 1, 0)
         ends[i] = taps
-        for pixel in range(first, first + 1 if nearest else math.ceil(centre + support)):
+        for pixel in range(first, first + 1 if nearest else min(math.ceil(centre + support), size)):
             near = 1 - abs(pixel - centre) / support
             weight = near + bell * (near * near * (3 - 2 * near) - near)
-            indices[taps], weights[taps] = min(max(pixel, 0), size - 1), weight
+            indices[taps], weights[taps] = pixel, weight
             total, taps = total + weights[taps], taps + 1
         if taps % 2:  # Halved, since a weight of zero would spread a NaN.
             weights[taps - 1] /= 2
