@@ -98,5 +98,7 @@ prefetch: Callable[..., None] = intrinsic(_prefetch)
 
 @inline
 def prefetch_run(address: int, size: int) -> None:
-    for line in range(address & -_CACHE_LINE, address + size, _CACHE_LINE):
-        prefetch(line)
+    """The count does not depend on the alignment, or else the loop's end would often be mispredicted."""
+    for byte in range(0, size - 1, _CACHE_LINE):
+        prefetch(address + byte)
+    prefetch(address + size - 1)

@@ -96,7 +96,9 @@ def _padded(column: Sequences, bounds: Ids, value: float, multiple: int) -> list
     times[counts > 0] = np.maximum.reduceat(lengths, bounds[:-1][counts > 0])
     times += -times % multiple
     targets = offsets_of(times.repeat(counts))
-    out = np.full((targets[-1], *shape), value, column.dtype)
+    out, gaps = np.empty((targets[-1], *shape), column.dtype), np.diff(targets) - lengths
+    padding = np.full((gaps.max(initial=0), *shape), value, column.dtype)
     copy_runs(column.samples, column.offsets[:-1], lengths, out, targets)
+    copy_runs(padding, np.zeros_like(gaps), gaps, out, targets[:-1] + lengths)
     sizes = zip(_slices(out, targets[bounds]), counts.tolist(), times.tolist())
     return [part.reshape(count, time, *shape) for part, count, time in sizes]
