@@ -1,5 +1,6 @@
 """How much of a training step LeNet spends waiting for data, and where the rest goes."""
 
+import gc
 import statistics
 import time
 from collections import Counter
@@ -11,6 +12,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from benchmarks.data import fashion_mnist
 from benchmarks.timing import marked, row, table
 from examples.training import lenet
+from reader.support.machine import cores
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SECONDS, SIZE = 4, 128
@@ -55,6 +57,9 @@ def waiting(network, loader):
 
 
 def run():
+    # Other suites leave one thread, and garbage whose collection would count as waiting.
+    torch.set_num_threads(cores())
+    gc.collect()
     source = fashion_mnist()
     pixels, labels = map(torch.from_numpy, source.read(range(len(source))).values())
     forward = [f"{name.capitalize()}, ms" for name in ("network", *KINDS.values())]
