@@ -14,8 +14,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from numba.core import event
 
 from reader import DataError, DataReader, RandomCrop, sources
+from reader.native.jit import kernel
 from tests.support import counting, drain, everything, ids_of, reader_threads
 
 ROWS = 3000
@@ -91,19 +93,45 @@ def test_dropped_readers_and_failed_loops():
     assert_no_growth(fail, 200)
 
 
+@pytest.fixture
+def ctrl_c():
+    """A process that was started in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_waits_for_a_kernel_to_be_compiled(ctrl_c):
+    class Pressing(event.Listener):
+        def on_start(self, _):
+            signal.raise_signal(signal.SIGINT)
+
+        on_end = on_start
+
+    def double(number):
+        return 2 * number
+
+    double = kernel(double)
+    with event.install_listener("numba:compiler_lock", Pressing()), pytest.raises(KeyboardInterrupt):
+        double(1)
+    assert len(double.signatures) == 1
+
+
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("kind", READERS)
-def test_ctrl_c_at_any_moment(tmp_path, fixtures, kind):
+def test_ctrl_c_at_any_moment(tmp_path, fixtures, kind, ctrl_c):
     """After each, the reader goes on from where its state says."""
     before, chance = reader_threads(), random.Random(0)
     reader, twin = (READERS[kind](tmp_path / name, fixtures) for name in "ab")
     reader.GetMinibatch()
-    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    pressed = []
+    handler = signal.signal(signal.SIGALRM, lambda *_: pressed.append(True) or signal.raise_signal(signal.SIGINT))
     try:
         for _ in range(150):
             try:
+                pressed.clear()
                 signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, 3e-3))
-                while signal.getitimer(signal.ITIMER_REAL)[0]:  # Python drops one that lands in a finaliser.
+                while not pressed:  # Python drops one that lands in a finaliser.
                     reader.GetMinibatch() or reader.set_epoch(reader.epoch)
             except KeyboardInterrupt:
                 pass

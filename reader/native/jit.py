@@ -3,8 +3,11 @@
 Kernels are serial and release the GIL: Numba's own threading layers do not survive a fork, or two callers.
 """
 
+import signal
+import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -29,6 +32,22 @@ _SHARED = [file for pattern in _HELPERS for file in sorted(Path(__file__).parent
 _EDITION = zlib.crc32(b"".join(file.read_bytes() for file in _SHARED))
 
 
+@contextmanager
+def _deferring_ctrl_c() -> Iterator[None]:
+    """Interrupted while it compiles or loads, Numba can keep its lock or half a kernel, and later hang or crash."""
+    handler, pressed = signal.getsignal(signal.SIGINT), list[Any]()
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *arguments: pressed.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            handler(*pressed[0])
+
+
 def _cached(decorator: Callable[..., Any], function: Callable[..., Any], variant: str = "") -> Any:
     function.__qualname__ = f"{function.__name__}_{zlib.crc32(variant.encode(), _EDITION):08x}"
     try:
@@ -39,7 +58,9 @@ def _cached(decorator: Callable[..., Any], function: Callable[..., Any], variant
 
 def kernel(function: Function) -> Function:
     """Compile an entry point on first use, and keep it on disk."""
-    return cast(Function, _cached(numba.njit, function))
+    dispatcher = _cached(numba.njit, function)
+    dispatcher.compile = _deferring_ctrl_c()(dispatcher.compile)
+    return cast(Function, dispatcher)
 
 
 def summing(function: Function) -> Function:
@@ -47,6 +68,7 @@ def summing(function: Function) -> Function:
     return cast(Function, numba.njit(fastmath={"reassoc"}, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+@_deferring_ctrl_c()
 def c_function(function: Callable[..., Any], signature: Any) -> Any:
     """Compile now, to be called by address."""
     # Processes that cache two signatures under one name at once can swap their code, and an address checks no type.
