@@ -269,6 +269,19 @@ def test_no_part_of_an_item_is_lost_unsaid(items, message):
         everything(sources.dataset(items))
 
 
+def test_concat_refuses_a_list_of_sources_but_not_a_source_that_is_a_list():
+    class Own(list):
+        streams = (("labels", (), "int64"),)
+
+        def read(self, ids):
+            return {"labels": [self[i] for i in ids]}
+
+    parts = [Own([1, 2]), Own([3])]
+    assert everything(sources.concat(*parts))["labels"].tolist() == [1, 2, 3]
+    with pytest.raises(ArgumentError, match=r"concat\(\*parts\)"):
+        sources.concat(parts)
+
+
 def test_concat_of_one_part_at_a_time():
     joined = functools.reduce(sources.concat, (sources.arrays(labels=[i]) for i in range(1100)))
     assert everything(joined)["labels"].tolist() == list(range(1100))

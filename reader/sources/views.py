@@ -99,7 +99,7 @@ def concat(*sources: Any) -> Source:
     """The sources' rows, one after another."""
     if not sources:
         raise ArgumentError("concat needs at least one source.")
-    if isinstance(sources[0], list | tuple):
+    if type(sources[0]) in (list, tuple):
         raise ArgumentError("concat takes each source as an argument: concat(*parts).")
     parts = [as_source(source) for source in sources]
     for index, part in enumerate(parts):
