@@ -54,18 +54,21 @@ _half_bits = intrinsic(_rounded_to_half)
 
 
 @inline
+def _quiet_nan(bits: Any) -> Any:
+    """Only the sign is kept, so that every device gives the same NaN."""
+    return uint32(uint32(bits & uint32(0x80000000)) | uint32(0x7FC00000))
+
+
+@inline
 def _to_float16_in_hardware(value: Any) -> Any:
-    # Every device gives the same NaN, whatever its payload was.
-    quiet_nan = uint32(uint32(float32(value).view(uint32) & uint32(0x80000000)) | uint32(0x7FC00000)).view(float32)
-    return _half_bits(value if value == value else quiet_nan)
+    return _half_bits(value if value == value else uint32(_quiet_nan(float32(value).view(uint32))).view(float32))
 
 
 @inline
 def _to_bfloat16(value: Any) -> Any:
     bits = float32(value).view(uint32)
     rounded = uint32(bits + uint32(0x7FFF) + (uint32(bits >> uint32(16)) & uint32(1)))
-    quiet_nan = uint32(uint32(bits & uint32(0x80000000)) | uint32(0x7FC00000))
-    return uint16((rounded if value == value else quiet_nan) >> uint32(16))
+    return uint16((rounded if value == value else _quiet_nan(bits)) >> uint32(16))
 
 
 @inline

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping
-from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -111,7 +110,7 @@ class Checkpoints:
 
     def _digests(self) -> dict[str, str]:
         source = self._source
-        with sole_use(source) if source.foreign else nullcontext():
+        with sole_use(source):
             rows = _files_and_rows(source, self._ids) if source.imaging else source.read_checked(self._ids)
         return {name: _digest(array) for name, array in rows.items()}
 

@@ -46,7 +46,7 @@ class _Dataset(Foreign):
     def __init__(self, obj: Any, names: Sequence[str] | None) -> None:
         super().__init__(obj)
         first = obj[0]
-        self._keys: list[Any] | None = None
+        self._keys: list[Any] | range | None = None
         if isinstance(first, Mapping):
             self._keys = list(names or first)
             names = [str(key) for key in self._keys]
@@ -54,21 +54,21 @@ class _Dataset(Foreign):
             names = names or getattr(first, "_fields", None) or ("features", "labels")[: len(first)]
             if len(set(names)) != len(first):
                 raise ArgumentError(f"Items have {len(first)} parts; give as many different names=[...].")
-            self._keys = list(range(len(first)))
-        self._is_tuple = self._keys is not None and not isinstance(first, Mapping)
+            self._keys = range(len(first))
         self.streams = tuple(map(stream_like, names or ["features"], self._parts(first, 0)))
 
     def _parts(self, item: Any, index: int) -> Sequence[Any]:
-        if self._is_tuple and isinstance(item, _SEQUENCES):
-            if len(item) != len(self._keys or ()):
-                raise DataError(
-                    f"Item {index} of the data set has {len(item)} part(s), but the first has {len(self._keys or ())}."
-                )
+        keys = self._keys
+        if keys is None:
+            return [item]
+        if type(keys) is range and isinstance(item, _SEQUENCES):
+            if len(item) != len(keys):
+                raise DataError(f"Item {index} of the data set has {len(item)} part(s), but the first has {len(keys)}.")
             return item
         try:
-            return [item] if self._keys is None else [item[key] for key in self._keys]
+            return [item[key] for key in keys]
         except (KeyError, IndexError, TypeError) as error:
-            raise DataError(f"Item {index} of the data set lacks one of the parts {self._keys}.") from error
+            raise DataError(f"Item {index} of the data set lacks one of the parts {list(keys)}.") from error
 
     def locate(self, ids: Ids) -> list[Piece]:
         indices, obj, columns = ids.tolist(), self._obj, [list[Any]() for _ in self.streams]

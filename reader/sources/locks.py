@@ -27,6 +27,9 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def sole_use(source: Source) -> Iterator[None]:
+    if not source.foreign:
+        yield
+        return
     with _registry[0]:
         # Sorted, so that two readers cannot each hold a lock that the other wants.
         locks = [_locks.setdefault(key, threading.RLock()) for key in sorted(map(id, source.foreign))]

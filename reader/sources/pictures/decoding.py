@@ -54,7 +54,6 @@ def is_image(folder: str, name: str) -> bool:
 
 
 def _unreadable(path: str, error: Exception) -> ReaderError:
-    """Pillow's many decoders raise many kinds."""
     reason = "it is in no format that Pillow reads" if "cannot identify" in str(error) else error
     return DataError(f"{path} cannot be read as an image: {reason}. Mend or remove it.")
 
@@ -65,7 +64,7 @@ def _naming(path: str) -> Iterator[None]:
         yield
     except ReaderError:
         raise
-    except Exception as error:
+    except Exception as error:  # Pillow's many decoders raise many kinds.
         raise _unreadable(path, error) from error
 
 
