@@ -17,6 +17,7 @@ from reader.serving.pipeline import Pipeline
 from reader.sources.base import Stream
 from reader.sources.files import FilePath, FilePaths
 from reader.sources.foreign import as_source
+from reader.sources.labels.classes import names_by_id
 from reader.support.arguments import one_of, whole_number
 from reader.timeline import MODES, REQUEST_DATA_SIZE, Order, Timeline
 from reader.timeline.order import suited_limits
@@ -139,9 +140,9 @@ class DataReader:
             raise ArgumentError(f"GetMinibatch takes Matrix objects, but was given {given}.") from None
         return minibatch
 
-    def GetLabelMapping(self) -> dict[int, str]:
+    def GetLabelMapping(self) -> Mapping[int, str]:
         """Label id to class name; empty if the source has no classes."""
-        return dict(enumerate(self.source.classes or ()))
+        return names_by_id(self.source.classes or ())
 
     # Iteration
 

@@ -30,6 +30,7 @@ KEYS = (
 )
 _LONGEST_MAPPING = 1 << 28
 _MOST_COLUMNS = 1 << 30
+_MOST_UNSTATED_CLASSES = 100_000
 
 
 def open_source(reader: Section, files: list[Path] | None, dtype: Any) -> tuple[Source, dict[str, OneHot]]:
@@ -60,6 +61,10 @@ def open_source(reader: Section, files: list[Path] | None, dtype: Any) -> tuple[
     names = {"features": features.name if features else "features", "labels": labels.name if labels else "labels"}
     parts = [Arrays({names[key]: array for key, array in arrays.items()}, source.classes) for arrays in source.stored]
     height = max(scope.number("labelDim") or 0, len(classes))
+    if height > max(_MOST_UNSTATED_CLASSES, len(source), scope.number("labelDim") or 0):
+        raise scope.error(
+            "labelDim", f"would have to be {height} for the largest label. List the labels in a labelMappingFile."
+        )
     return concat(*parts), {names["labels"]: OneHot(height)} if is_category else {}
 
 

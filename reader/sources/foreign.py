@@ -7,6 +7,7 @@ import numpy as np
 
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Piece, Source, Stream
+from reader.sources.labels.classes import NumberedClasses
 from reader.support.dtypes import Array, DType, Ids, is_real
 
 
@@ -79,7 +80,7 @@ class Foreign(Source):
         self._length = len(obj)
         self.foreign = (obj,)
         classes = getattr(obj, "classes", None)
-        self.classes = None if classes is None else [str(name) for name in classes]
+        self.classes = classes if isinstance(classes, NumberedClasses | None) else [str(name) for name in classes]
 
     def __len__(self) -> int:
         return self._length

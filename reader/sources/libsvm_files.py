@@ -1,6 +1,8 @@
 """LIBSVM and SVMlight text: a label, perhaps `qid:n`, and then `index:value` for each feature that is not zero."""
 
+import itertools
 import math
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -18,22 +20,30 @@ from reader.sources.labels.numbering import number_labels, refuse_quantities
 from reader.sources.labels.vocabulary import Vocabulary
 from reader.sources.memory import Arrays
 from reader.sources.ragged import Sparse
+from reader.sources.rounding import RoundingCheck, fractional_columns, parsed_dtype
 from reader.sources.text import fields
+from reader.sources.text.chunks import open_text
 from reader.sources.text.fields import COUNT, FIRST, GREATEST, ID, KIND, NUMBER, ODD, START
 from reader.sources.text.numbers import parse_number
 from reader.sources.text.scanning import Chunk, Growing, distinct_cells, first_at_least, no_rows, odd_pair, scanned
 from reader.support.arguments import flag, one_of, whole_number
-from reader.support.dtypes import Array, DType, float_dtype
+from reader.support.dtypes import Array, DType
+
+_HEADER_BYTES = 1 << 16
+_ZERO_BASED = re.compile(
+    r"\s*#\W*((column |feature )?(indices|indexes|indexing) (are |is )?)?(zero|0)[- ]based", re.IGNORECASE
+)
+_LABEL_COLUMN = -1
 
 
 def libsvm(
     path: FilePaths,
     *,
     width: int | Source | None = None,
-    zero_based: bool = False,
+    zero_based: bool | None = None,
     label_type: str = "category",
     classes: Any = None,
-    dtype: Any = "float32",
+    dtype: Any = None,
     encoding: str = "utf-8",
 ) -> Source:
     """Sparse `features`, `labels` as in a table, and `qid` if the file has it. A list of files is read as one.
@@ -45,19 +55,45 @@ def libsvm(
     is_category = one_of("label_type", label_type, ("category", "regression")) == "category"
     if classes is not None and not is_category:
         raise ArgumentError("classes= names category labels, but label_type is 'regression'.")
-    precision, base = float_dtype("dtype", dtype), int(not flag("zero_based", zero_based))
-    classes, files = checked_classes(classes), as_paths("path", path)
-    vocabulary = Vocabulary(None if classes else refuse_quantities) if is_category else None
-    rows = _Rows(precision, width, base, vocabulary, classes)
+    precision, classes, files = parsed_dtype(dtype), checked_classes(classes), as_paths("path", path)
     for file in files:
         refuse_other_format(file, "libsvm")
+    base = int(not (_says_zero_based(files, encoding) if zero_based is None else flag("zero_based", zero_based)))
+    vocabulary = Vocabulary(None if classes else refuse_quantities) if is_category else None
+    rows = _Rows(precision, width, base, vocabulary, classes, RoundingCheck() if dtype is None else None)
+    for file in files:
         for chunk in scanned(file, fields.split_libsvm, precision, encoding, base):
             rows.add(chunk)
     return rows.source(files[0])
 
 
+def _says_zero_based(files: list[Path], encoding: str) -> bool:
+    """Whether the comments at the top say so, as scikit-learn's do."""
+    says = {}
+    for path in files:
+        with open_text(path, encoding) as file:
+            lines = file.read(_HEADER_BYTES).decode("utf-8-sig", "replace").splitlines()
+        comments = itertools.takewhile(lambda line: line.lstrip()[:1] in "#", lines)
+        says[any(map(_ZERO_BASED.match, comments))] = path
+    if len(says) > 1:
+        raise DataError(
+            f"{says[True]} says that its indices count from 0, and {says[False]} does not. Pass zero_based= if both "
+            "count alike, or else open each with the same width= and join them with sources.concat."
+        )
+    return True in says
+
+
 class _Rows:
-    def __init__(self, dtype: DType, width: int | None, base: int, vocabulary: Vocabulary | None, classes: Any) -> None:
+    def __init__(
+        self,
+        dtype: DType,
+        width: int | None,
+        base: int,
+        vocabulary: Vocabulary | None,
+        classes: Any,
+        rounding: RoundingCheck | None,
+    ) -> None:
+        self._rounding = rounding
         self._width, self._base, self._vocabulary, self._classes = width, base, vocabulary, classes
         self._values, self._indices, self._counts = Growing(dtype), Growing(np.int32), Growing(np.int32)
         self._labels, self._queries = Growing(np.int32 if vocabulary else dtype), Growing(np.int64)
@@ -73,6 +109,11 @@ class _Rows:
         if problems := list(self._problems(chunk, has_query)):
             offset, problem = min(problems, key=lambda entry: entry[0])
             raise DataError(f"{chunk.place(offset)}: {problem}")
+        if self._rounding and len(large := chunk.large_cells()):
+            is_label = np.isin(large, rows[:, FIRST] - 1)
+            chunk.note_rounding(self._rounding, large[~is_label], chunk.indices[large[~is_label]])
+            if not self._vocabulary:
+                chunk.note_rounding(self._rounding, large[is_label], np.full(is_label.sum(), _LABEL_COLUMN))
         self._values.add_runs(chunk.values, rows[:, FIRST], rows[:, COUNT], share)
         self._indices.add_runs(chunk.indices, rows[:, FIRST], rows[:, COUNT], share)
         self._counts.add(rows[:, COUNT], share)
@@ -129,6 +170,10 @@ class _Rows:
         features = Sparse(
             offsets_of(counts), self._indices.whole(), self._values.whole(), self._width or max(self._greatest + 1, 1)
         )
+        if self._rounding and self._rounding.suspects:
+            self._rounding.add_fractional(fractional_columns(features))
+            self._rounding.add_fractional([_LABEL_COLUMN] * bool((labels != np.floor(labels)).any()))
+            self._rounding.refuse()
         streams = {"features": features if self._sorted else features.in_order(), "labels": labels}
         if self._vocabulary:
             classes, ids = number_labels(self._vocabulary, classes, parse_number, partial(np.bincount, labels))

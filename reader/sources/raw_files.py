@@ -18,7 +18,11 @@ from reader.support.dtypes import Array, DType
 def raw(paths: FilePaths, *, dtype: Any, shape: int | tuple[int, ...] = (), offset: int = 0) -> Source:
     """Samples of this type and shape, after `offset` bytes. A structured type gives a stream for each field."""
     record, offset = _record(dtype, shape), whole_number("offset", offset)
-    return concat(*(_streams(as_records(read_whole(path), path, record, offset)) for path in as_paths("paths", paths)))
+    parts = [_streams(as_records(read_whole(path), path, record, offset)) for path in as_paths("paths", paths)]
+    source = concat(*parts)
+    # A negative label in any file shows that the labels are no class ids.
+    source.classes = source.classes if all(part.classes for part in parts) else None
+    return source
 
 
 def raw_blocks(paths: FilePaths, *, dtype: Any, shape: int | tuple[int, ...], offset: int) -> Iterator[Source]:

@@ -10,6 +10,7 @@ import numpy as np
 from reader.errors import ArgumentError
 from reader.native.jit import kernel
 from reader.sources.base import Piece, Source, Stream
+from reader.sources.feature_names import shared_feature_names
 from reader.sources.foreign import as_source
 from reader.sources.labels.classes import shared_classes
 from reader.support.arguments import whole_number
@@ -30,7 +31,7 @@ class _View(Source):
         self.streams, self.classes, self.categories = base.streams, base.classes, dict(base.categories)
         self.stored, self.foreign, self.imaging = base.stored, base.foreign, base.imaging
         self.fetches, self.order_defaults = base.fetches, dict(base.order_defaults)
-        self.forms, self.counted = dict(base.forms), base.counted
+        self.forms, self.counted, self.feature_names = dict(base.forms), base.counted, base.feature_names
 
     def __len__(self) -> int:
         return self._length
@@ -51,6 +52,7 @@ class _Concat(Source):
         self._starts = np.cumsum([0, *map(len, self._parts)], dtype=np.int64)
         self.streams, self.categories = parts[0].streams, dict(parts[0].categories)
         self.classes = shared_classes([part.classes for part in parts])
+        self.feature_names = shared_feature_names([part.feature_names for part in parts])
         self.imaging, self.fetches = parts[0].imaging, any(part.fetches for part in parts)
         self.forms, self.counted = dict(parts[0].forms), parts[0].counted
         self.order_defaults = dict(max(parts, key=lambda part: (part.fetches, len(part))).order_defaults)

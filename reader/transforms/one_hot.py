@@ -22,7 +22,7 @@ class OneHot(Transform):
     def bind(self, stream: Stream, context: Context) -> Conversion:
         require_real(stream, "OneHot")
         off = self.smoothing / self.classes
-        output = Stream(stream.name, (*stream.shape, self.classes), context.dtype)
+        output = Stream(stream.name, (*(() if stream.shape == (1,) else stream.shape), self.classes), context.dtype)
         return Conversion(stream, output, one_hot=(off, 1 - self.smoothing + off))
 
     def __repr__(self) -> str:

@@ -15,12 +15,13 @@ from reader.sources.files import FilePaths, as_paths
 from reader.sources.formats import refuse_other_format
 from reader.sources.memory import Arrays
 from reader.sources.ragged import Sequences
+from reader.sources.rounding import RoundingCheck, parsed_dtype
 from reader.sources.text import fields
 from reader.sources.text.chunks import not_text
 from reader.sources.text.fields import ID, LINE, NAME, NUMBER
 from reader.sources.text.scanning import Chunk, Growing, no_rows, scanned
 from reader.support.arguments import flag, suggest, whole_number
-from reader.support.dtypes import Array, DType, float_dtype
+from reader.support.dtypes import Array
 
 
 def ctf(
@@ -29,7 +30,7 @@ def ctf(
     *,
     max_errors: int = 0,
     skip_sequence_ids: bool = False,
-    dtype: Any = "float32",
+    dtype: Any = None,
     encoding: str = "utf-8",
 ) -> Source:
     """A file in the CNTK text format, or a list of them, read into memory. docs/sequences.md describes it.
@@ -37,9 +38,9 @@ def ctf(
     `streams` maps names to dicts of `alias`, `dim`, `format`, `defines_mb_size` and `sequence`. What is left out
     is inferred.
     """
-    precision, complaints = float_dtype("dtype", dtype), Complaints(whole_number("max_errors", max_errors))
+    complaints = Complaints(whole_number("max_errors", max_errors))
     wanted = None if streams is None else wanted_streams(streams)
-    lines = _Lines(wanted, precision, encoding, complaints, uses_ids=not flag("skip_sequence_ids", skip_sequence_ids))
+    lines = _Lines(wanted, dtype, encoding, complaints, uses_ids=not flag("skip_sequence_ids", skip_sequence_ids))
     for file in as_paths("path", path):
         refuse_other_format(file, "ctf")
         lines.read(file)
@@ -52,13 +53,22 @@ class _Lines:
     """Those that hold something, of all files."""
 
     def __init__(
-        self, wanted: list[Wanted] | None, dtype: DType, encoding: str, complaints: Complaints, *, uses_ids: bool
+        self, wanted: list[Wanted] | None, dtype: object, encoding: str, complaints: Complaints, *, uses_ids: bool
     ) -> None:
-        self._dtype, self._encoding, self._complaints, self._uses_ids = dtype, encoding, complaints, uses_ids
-        self._streams, self._infers = {stream.alias: Samples(stream, dtype) for stream in wanted or ()}, not wanted
+        self._dtype, self._encoding, self._complaints, self._uses_ids = (
+            parsed_dtype(dtype),
+            encoding,
+            complaints,
+            uses_ids,
+        )
+        self._may_round = dtype is not None
+        self._streams, self._infers = {stream.alias: self._samples(stream) for stream in wanted or ()}, not wanted
         self._numbers, self._opens, self._count = Growing(np.int64), Growing(bool), 0
         self._files: list[tuple[int, Path]] = []
         self._seen: dict[str, None] = {}
+
+    def _samples(self, wanted: Wanted) -> Samples:
+        return Samples(wanted, self._dtype, None if self._may_round else RoundingCheck())
 
     def read(self, path: Path) -> None:
         self._files.append((self._count, path))
@@ -71,8 +81,9 @@ class _Lines:
                 waiting_id = waiting_id if chunk.next_id == fields.NO_ID else chunk.next_id
                 continue
             ids[0], waiting_id = waiting_id if ids[0] == fields.NO_ID else ids[0], chunk.next_id
-            for stream, rows in zip(streams, sound_fields(chunk, owners, streams, self._complaints)):
-                stream.add(chunk, rows, self._count)
+            sound, large = sound_fields(chunk, owners, streams, self._complaints), chunk.large_cells()
+            for stream, rows in zip(streams, sound):
+                stream.add(chunk, rows, self._count, large)
             if by_id is None and len(owners):  # As in CNTK, the first line of samples says whether there are ids.
                 by_id = self._uses_ids and ids[chunk.fields[0, LINE]] != fields.NO_ID
             opens = np.ones(len(ids), bool)
@@ -104,7 +115,7 @@ class _Lines:
                 if not names[-1] and self._infers:
                     raise DataError(f"{chunk.place(start - 1)}: a stream's name must follow its | at once.")
                 if self._infers:
-                    self._streams[names[-1]] = Samples(Wanted(names[-1], names[-1]), self._dtype)
+                    self._streams[names[-1]] = self._samples(Wanted(names[-1], names[-1]))
         numbers = {alias: index for index, alias in enumerate(self._streams)}
         return np.array([numbers.get(name, -1) for name in names], np.int16).take(chunk.fields[:, NAME])
 
@@ -132,6 +143,7 @@ class _Lines:
                 )
             np.maximum(longest, lengths, out=longest)
             samples = stream.column(self._files[0][1])
+            stream.refuse_rounding(samples)
             self._note_padding(stream)
             is_plain = len(samples) == len(firsts) and not stream.wanted.sequence
             columns[stream.wanted.name] = samples if is_plain else Sequences(offsets_of(lengths), samples)

@@ -8,6 +8,7 @@ import numpy as np
 from reader.errors import ArgumentError, DataError
 from reader.native.segments import copy_runs, offsets_of
 from reader.sources.ragged import Sparse
+from reader.sources.rounding import RoundingCheck, fractional_columns
 from reader.sources.text import fields
 from reader.sources.text.fields import COUNT, FIRST, GREATEST, KIND, LINE
 from reader.sources.text.scanning import Chunk, Growing
@@ -63,13 +64,18 @@ def _checked(given: dict[str, Any]) -> Wanted:
 
 
 class Samples:
-    def __init__(self, wanted: Wanted, dtype: DType) -> None:
-        self.wanted, self.format = wanted, wanted.format
+    def __init__(self, wanted: Wanted, dtype: DType, rounding: RoundingCheck | None) -> None:
+        self.wanted, self.format, self._rounding = wanted, wanted.format, rounding
         self._values, self._indices, self._counts = Growing(dtype), Growing(np.int32), Growing(np.int32)
         self._lines, self._greatest, self._sorted = Growing(np.int64), -1, True
 
-    def add(self, chunk: Chunk, rows: Array, lines_before: int) -> None:
-        """`rows` are this stream's sound fields."""
+    def add(self, chunk: Chunk, rows: Array, lines_before: int, large: Array) -> None:
+        """`rows` are this stream's sound fields, and `large` the chunk's `large_cells`."""
+        if self._rounding and len(large) and len(rows):
+            field = rows[np.maximum(rows[:, FIRST].searchsorted(large, "right") - 1, 0)]
+            own = (field[:, FIRST] <= large) & (large < field[:, FIRST] + field[:, COUNT])
+            columns = chunk.indices[large] if self.format == "sparse" else large - field[:, FIRST]
+            chunk.note_rounding(self._rounding, large[own], columns[own])
         if len(rows):
             self._values.add_runs(chunk.values, rows[:, FIRST], rows[:, COUNT], chunk.share)
             self._counts.add(rows[:, COUNT], chunk.share)
@@ -78,6 +84,11 @@ class Samples:
             self._indices.add_runs(chunk.indices, rows[:, FIRST], rows[:, COUNT], chunk.share)
             self._greatest = max(self._greatest, int(rows[:, GREATEST].max()))
             self._sorted &= not (rows[:, KIND] == fields.UNSORTED).any()
+
+    def refuse_rounding(self, samples: Array | Sparse) -> None:
+        if self._rounding and self._rounding.suspects:
+            self._rounding.add_fractional(fractional_columns(samples))
+            self._rounding.refuse()
 
     @property
     def lines(self) -> Array:

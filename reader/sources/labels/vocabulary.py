@@ -15,8 +15,17 @@ class Vocabulary:
         self._when_many = when_many
         self.codes: dict[str, int] = {}
         self.places: list[Callable[[], str]] = []
+        self.literal: set[str] = set()
+        """The cells that the file marks as text, by quotes or by their type."""
+        self.names: list[str] | None = None
+        """If the cells are class ids, the names that the file's metadata gives them."""
 
-    def code(self, cell: str, place: Callable[[], str]) -> int:
+    def place(self, cell: str) -> str:
+        return self.places[self.codes[cell]]()
+
+    def code(self, cell: str, place: Callable[[], str], *, literal: bool = False) -> int:
+        if literal:
+            self.literal.add(cell)
         code = self.codes.setdefault(cell, len(self.codes))
         if code == len(self.places):
             self.places.append(place)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -12,6 +13,7 @@ import numpy as np
 
 from reader.errors import DataError
 from reader.sources.base import Stream
+from reader.sources.feature_names import Unnamed
 from reader.sources.labels.classes import NumberedClasses
 from reader.support.dtypes import DType, float_dtype
 
@@ -74,6 +76,11 @@ class Manifest:
     @property
     def class_names(self) -> Sequence[str] | None:
         return NumberedClasses(self.classes) if isinstance(self.classes, int) else self.classes
+
+    @property
+    def features(self) -> list[str]:
+        """`feature_names`, which are the columns' numbers where a table had no header."""
+        return [Unnamed(name) if re.match(r"\d+($|[=[])", name) else name for name in self.feature_names]
 
     def shard_bytes(self, index: int) -> int:
         return self.header_bytes + min(self.shard_rows, self.rows - index * self.shard_rows) * self.record_bytes

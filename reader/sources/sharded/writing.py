@@ -14,6 +14,7 @@ from numpy.lib import format as npy_format
 from reader.errors import ArgumentError, DataError
 from reader.minibatch import Minibatch
 from reader.sources.base import Source
+from reader.sources.feature_names import shared_feature_names
 from reader.sources.files import BLOCK_BYTES, FilePath, as_path, as_url
 from reader.sources.foreign import as_source
 from reader.sources.labels.classes import NumberedClasses, shared_classes
@@ -81,6 +82,7 @@ class _Writer:
     def __init__(self, folder: Path, shard_bytes: int, progress: Callable[[int], object] | None) -> None:
         self._folder, self._shard_bytes, self._progress = folder, shard_bytes, progress
         self._salt, self._rows = secrets.token_hex(8), 0
+        self._has_negative_label = False
 
     def write(self, parts: Iterator[Source], order: dict[str, int]) -> None:
         first = next(parts, None)
@@ -92,7 +94,8 @@ class _Writer:
         digests = dict(itertools.starmap(self._write_shard, itertools.groupby(blocks, lambda block: block[0])))
         if not self._rows:
             raise DataError("There are no rows to convert.")
-        classes = self._classes
+        # Only the blocks that lack a negative label have counted theirs as classes.
+        classes = None if self._has_negative_label and isinstance(self._classes, NumberedClasses) else self._classes
         counted = len(classes) if isinstance(classes, NumberedClasses) else classes and list(classes)
         sizes = self._header_bytes, self._record.itemsize, self._shard_rows
         order = _default_order(self._rows, self._record.itemsize, {"lanes": self._lanes, **order})
@@ -124,12 +127,14 @@ class _Writer:
         if list(part.categories.values()) != list(self._categories.values()):
             raise ArgumentError(f"The rows from {self._rows} on have other categories. Open them with categories=.")
         self._classes, done = shared_classes([self._classes, part.classes]), 0
+        self._feature_names = list(shared_feature_names([self._feature_names, part.feature_names]))
         while done < len(part):
             shard, filled = divmod(self._rows, self._shard_rows)
             words = self._buffer[: min(len(part) - done, self._shard_rows - filled)]
             with sole_use(part):
                 for name, rows in part.read(np.arange(done, done + len(words))).items():
                     words.view(self._record)[name][:, 0] = rows
+                    self._has_negative_label |= name == "labels" and rows.dtype.kind == "i" and bool((rows < 0).any())
             checks.seal(words, self._rows, self._factors, np.uint64(int(self._salt, 16)))
             done, self._rows = done + len(words), self._rows + len(words)
             yield shard, words

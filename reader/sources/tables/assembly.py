@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -12,24 +12,29 @@ import numpy as np
 
 from reader.errors import ArgumentError, DataError, DataWarning
 from reader.sources.base import Source
+from reader.sources.feature_names import refuse_reordered
 from reader.sources.labels.classes import checked_classes
 from reader.sources.labels.numbering import Number, number_labels, refuse_quantities
 from reader.sources.labels.vocabulary import Vocabulary
 from reader.sources.memory import Arrays
+from reader.sources.rounding import RoundingCheck, parsed_dtype
 from reader.sources.tables.body import Body
 from reader.sources.tables.categories import Encoder
 from reader.sources.tables.columns import Columns, Selection
 from reader.sources.views import concat
 from reader.support.arguments import one_of
-from reader.support.dtypes import Array, DType, float_dtype, overflow_threshold
+from reader.support.dtypes import Array, DType, overflow_threshold
 
 
 class Request(NamedTuple):
     selection: Selection
     several_labels: bool
     classes: Any
-    categories: Any
+    like: list[Sequence[str]]
+    """The feature names of the tables that classes or categories are taken from."""
     dtype: DType
+    may_round: bool
+    """Whether the user chose the type, and so accepts what it does to whole numbers."""
     fill: float | None
     """For a missing feature, or None to drop its row."""
     warns: bool
@@ -38,6 +43,9 @@ class Request(NamedTuple):
         """To begin with, the labels' if they are to be numbered. The first file adds one for each other text column."""
         numbered = self.selection.label_is_text and self.selection.label is not None and self.classes is None
         return [Vocabulary(refuse_quantities)] * numbered
+
+    def rounding_check(self) -> RoundingCheck | None:
+        return None if self.may_round else RoundingCheck("leave the column out with features=, make it categorical=, ")
 
     @classmethod
     def checked(
@@ -57,13 +65,14 @@ class Request(NamedTuple):
         several = isinstance(label, slice) or (hasattr(label, "__len__") and not isinstance(label, str))
         if is_category and several:
             raise ArgumentError(f"label={label!r}: only label_type='regression' takes several columns.")
-        selection, precision = Selection(label, is_category, features, categorical), float_dtype("dtype", dtype)
+        selection, precision = Selection(label, is_category, features, categorical, categories), parsed_dtype(dtype)
         return cls(
             selection,
             several,
             checked_classes(classes),
-            categories,
+            [table.feature_names for table in (classes, categories) if isinstance(table, Source)],
             precision,
+            dtype is not None,
             _fill(missing, precision),
             missing is None,
         )
@@ -113,11 +122,14 @@ class Assembly:
         if self._columns.labels and request.selection.label_is_text:
             labels, *vocabularies = vocabularies
             self._numbering = number_labels(labels, request.classes, number, partial(_label_counts, parts, labels))
-        self._encoder = Encoder(self._columns, vocabularies, request.categories, number)
+        self._encoder = Encoder(self._columns, vocabularies, number)
+        self._feature_names = self._encoder.feature_names()
+        for names in request.like:
+            refuse_reordered(self._feature_names, names, parts[0].path)
 
     def source(self, bodies: Iterable[Body]) -> Source:
         source = concat(*map(self._arrays, bodies))
-        source.feature_names = self._encoder.feature_names()
+        source.feature_names = self._feature_names
         return source
 
     def _arrays(self, body: Body) -> Source:

@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from reader.sources.labels.vocabulary import Vocabulary
+from reader.sources.rounding import EXACT_IN_FLOAT32, RoundingCheck, fractional_columns
 from reader.sources.tables import scanner
 from reader.sources.tables.cells import Cells
 from reader.sources.tables.columns import Columns
-from reader.sources.tables.layout import Layout
+from reader.sources.tables.layout import Hints, Layout
+from reader.sources.tables.quotes import refuse_swallowed_rows
 from reader.sources.text import lanes
 from reader.sources.text.chunks import TextFile, as_array, count_lines, lines_before, not_text
 from reader.sources.text.missing import MISSING_TEXT
@@ -25,6 +27,7 @@ NO_CODE = -1
 _MOST_THREADS = _CHUNKS_A_BLOCK = 8
 # Room for the scanner's 64 cells at a time, and for empty cells past the last column.
 _SPARE_EDGES = 1 << 15
+_LARGE = np.float32(EXACT_IN_FLOAT32)
 
 
 class Body(NamedTuple):
@@ -58,6 +61,7 @@ class _Scratch:
 
 class _Chunk(NamedTuple):
     scratch: _Scratch
+    stop: int
     line: int
     row: int
     out: tuple[Array, ...]
@@ -72,16 +76,19 @@ class BodyReader:
         columns: Columns,
         dtype: DType,
         vocabularies: list[Vocabulary],
-        encoding: str,
+        hints: Hints,
+        rounding: RoundingCheck | None,
     ) -> None:
-        self._file, self._layout, self._vocabularies, self._encoding = file, layout, vocabularies, encoding
-        self._categorical = set(columns.categorical)
+        self._file, self._layout, self._vocabularies, self._hints = file, layout, vocabularies, hints
+        self._rounding, self._numeric = rounding, (columns.numeric, columns.responses)
+        self._whole_until: dict[int, int] = {}
+        """For a column with large numbers, how many of the rows held are known to have no fraction."""
         self._cells = Cells(file.path, layout, columns, dtype)
-        separator, point, _, comment = layout.dialect
+        separator, point, _, comment, quote = layout.dialect
         first, second, third = (separator.characters * 3).encode()[:3]
-        self._syntax = scanner.Syntax(
-            first, second, third, separator.collapse, ord(point), ord(comment) if comment else -1
-        )
+        marks = ord(point), ord(comment) if comment else -1, ord(quote) if quote else scanner.NO_QUOTE
+        self._syntax = scanner.Syntax(first, second, third, separator.collapse, *marks)
+        self._missing_text = {c: MISSING_TEXT.difference(columns.categories.get(c, ())) for c in columns.categorical}
         self._columns = np.zeros((3, layout.width), np.int32)
         self._roles, self._places, runs = self._columns
         groups = {scanner.FEATURE: columns.numeric, scanner.RESPONSE: columns.responses, scanner.TEXT: columns.text}
@@ -119,7 +126,7 @@ class BodyReader:
                 out = self._reserve(rows, stop)
                 arguments = text, stop, self._syntax, self._columns, self._cells.largest, out
                 scan = pool.submit(scanner.scan_rows, *arguments, scratch.arrays())
-                self._pending.append(_Chunk(scratch, line, self._reserved, out, scan))
+                self._pending.append(_Chunk(scratch, stop, line, self._reserved, out, scan))
                 self._reserved += len(out[0])
                 line += lines
             last = self._take()
@@ -128,11 +135,15 @@ class BodyReader:
     def _take(self) -> Body:
         self._resize(0)
         features, responses, codes = self._matrices
+        if self._rounding and self._in_blocks:
+            self._whole_until.clear()
+            for columns, matrix in zip(self._numeric, self._matrices):
+                self._rounding.add_fractional(columns[index] for index in fractional_columns(matrix))
         self._matrices, self._rows, self._reserved = [matrix[:0].copy() for matrix in self._matrices], 0, 0
         return Body(features, responses, codes, self._missing, self._first_missing)
 
     def _whole(self, scratch: _Scratch, buffer: bytearray, stop: int) -> int:
-        quoted = buffer.find(b'"', 0, stop) >= 0
+        quoted = self._syntax.quote != scanner.NO_QUOTE and buffer.find(self._syntax.quote, 0, stop) >= 0
         return scanner.whole_records(as_array(buffer), stop, self._syntax, scratch.edges) if quoted else stop
 
     def _reserve(self, rows: int, size: int) -> tuple[Array, ...]:
@@ -160,7 +171,7 @@ class BodyReader:
     def _settle(self, chunk: _Chunk) -> None:
         rows, entry_count, odd_count, bad_row, cells = chunk.scan.result()
         scratch, text = chunk.scratch, as_array(chunk.scratch.buffer)
-        entries = scratch.entries[:entry_count]
+        entries = scratch.entries[:entry_count].copy()
         lines = (lines_before(text, entries[:, 0]) + chunk.line).tolist()
         meanings = np.array(
             [self._meaning(scratch.buffer, entry, line) for entry, line in zip(entries.tolist(), lines)]
@@ -169,6 +180,8 @@ class BodyReader:
             raise self._cells.malformed(chunk.line + count_lines(text, bad_row), cells)
         out = [part[:rows] for part in chunk.out]
         gaps = self._write_meanings(out, meanings, entries[:, 2], scratch.odd[:odd_count])
+        if self._rounding and any(scanner.has_large(part.ravel(), _LARGE) for part in out[:2]):
+            self._check_rounding(self._rounding, chunk, out)
         if len(gaps):
             first = np.isnan(meanings).argmax()
             self._first_missing = self._first_missing or self._cells.place(lines[first], entries[first, 2])
@@ -180,6 +193,34 @@ class BodyReader:
                 matrix[self._rows : self._rows + len(part)] = part
         self._rows += len(out[0])
         self._spare.append(scratch)
+
+    def _check_rounding(self, check: RoundingCheck, chunk: _Chunk, out: list[Array]) -> None:
+        """For a chunk with large numbers. Those of the columns that have had no fraction are read again, as text."""
+        again = np.zeros_like(self._columns)
+        roles, _, runs = again
+        runs[:] = 1
+        for columns, part, matrix in zip(self._numeric, out, self._matrices):
+            for index in np.flatnonzero((np.abs(part) >= _LARGE).any(axis=0)).tolist():
+                if not check.is_open(columns[index]):
+                    continue
+                values = np.append(matrix[self._whole_until.get(columns[index], 0) : self._rows, index], part[:, index])
+                self._whole_until[columns[index]] = self._rows
+                if (values > np.floor(values)).any():
+                    check.add_fractional([columns[index]])
+                else:
+                    roles[columns[index]] = scanner.FEATURE
+        if not roles.any():
+            return
+        buffer, dialect, unused = chunk.scratch.buffer, self._layout.dialect, np.empty((len(out[0]), 1), np.float32)
+        arguments = as_array(buffer), chunk.stop, self._syntax, again, float(_LARGE), (unused, unused, out[2])
+        entries = chunk.scratch.entries[: scanner.scan_rows(*arguments, chunk.scratch.arrays())[1]]
+        lines = (lines_before(as_array(buffer), entries[:, 0]) + chunk.line).tolist()
+        for (start, stop, column), line in zip(entries.tolist(), lines):
+            if column >= 0 and check.is_open(column):
+                cell = buffer[start:stop].decode().strip()
+                if math.isfinite(dialect.number(cell) or math.nan):
+                    check.add_cell(column, dialect.plain(cell), partial(self._cells.place, line, column))
+        check.refuse()
 
     def _write_meanings(self, out: list[Array], meanings: Array, columns: Array, odd: Array) -> Array:
         """Put each entry's meaning into its cells. Returns the row of each missing cell."""
@@ -204,12 +245,19 @@ class BodyReader:
         if column == scanner.COMMENT:
             self._cells.check_comment(buffer[start:stop].decode(errors="replace"), line)
             return 0
+        if column == scanner.SEVERAL_LINES:
+            if self._hints.quote == "auto":
+                refuse_swallowed_rows(self._file.path, line, buffer[start:stop].decode(errors="replace"), self._layout)
+            return 0
         try:
-            cell = buffer[start:stop].decode().strip().replace('""', '"')
+            cell = buffer[start:stop].decode().strip()
         except UnicodeDecodeError:
-            raise not_text(self._cells.place(line, column), self._encoding) from None
-        if column in self._categorical and cell in MISSING_TEXT:
+            raise not_text(self._cells.place(line, column), self._hints.encoding) from None
+        if quote := self._layout.dialect.quote:
+            cell = cell.replace(2 * quote, quote)
+        if cell in self._missing_text.get(column, ()):
             return math.nan
         if self._roles[column] == scanner.TEXT:
-            return self._vocabularies[int(self._places[column])].code(cell, partial(self._cells.place, line, column))
+            vocabulary, place = self._vocabularies[int(self._places[column])], partial(self._cells.place, line, column)
+            return vocabulary.code(cell, place, literal=buffer[stop] == self._syntax.quote)
         return self._cells.number(cell, line, column)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reader.errors import DataError
 from reader.sources.labels.vocabulary import missing_label
-from reader.sources.tables.columns import Columns
+from reader.sources.tables.columns import ColumnError, Columns
 from reader.sources.tables.layout import Layout
 from reader.sources.text.missing import MISSING_NUMBER
 from reader.support.dtypes import DType, overflow_threshold
@@ -20,11 +20,11 @@ class WidthError(DataError):
     line = 0
 
 
-class LateComma(DataError):
+class LateComma(ColumnError):
     """A cell would be a number with a decimal comma, which the first lines did not show."""
 
-    def __init__(self, message: str, cell: str = "") -> None:
-        super().__init__(message)
+    def __init__(self, message: str, column: int = -1, cell: str = "") -> None:
+        super().__init__(message, column)
         self.could_be_thousands = bool(re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell))
 
 
@@ -38,15 +38,17 @@ class Cells:
 
     def number(self, cell: str, line: int, column: int) -> float:
         """NaN for a missing feature."""
-        value = math.nan if cell in MISSING_NUMBER else self._layout.dialect.number(cell)
+        value = math.nan if cell in MISSING_NUMBER else self._layout.dialect.value(cell)
         if value is None and self._layout.dialect._replace(point=",").number(cell) is not None:
             raise LateComma(
-                f"{self.place(line, column)}: {cell!r} is not a number. {self._advice(cell, line, column)}", cell
+                f"{self.place(line, column)}: {cell!r} is not a number. {self._advice(cell, line, column)}",
+                column,
+                cell,
             )
         if value is None:
             shown = cell if len(cell) < 60 else cell[:60] + "..."
-            raise DataError(
-                f"{self.place(line, column)}: {shown!r} is not a number. {self._advice(cell, line, column)}"
+            raise ColumnError(
+                f"{self.place(line, column)}: {shown!r} is not a number. {self._advice(cell, line, column)}", column
             )
         if math.isnan(value) and column in self._columns.responses:
             raise missing_label(self.place(line, column), cell)
@@ -74,7 +76,7 @@ class Cells:
         dialect = layout.dialect._replace(comment=None)
         for _, cells in dialect.records([text]):
             fits = len(cells) == layout.width > 1 and all(
-                not numeric or cell in MISSING_NUMBER or dialect.number(cell) is not None
+                not numeric or cell in MISSING_NUMBER or dialect.value(cell) is not None
                 for cell, numeric in zip(cells[1:], layout.numeric[1:])
             )
             prose = cells[0][1:2] == " " or (len(cells[0]) == 1 and not any(layout.numeric))
@@ -87,7 +89,10 @@ class Cells:
 
     def malformed(self, line: int, cells: int) -> DataError:
         if cells < 0:
-            return DataError(f"{self._path}, line {line}: a quote is not closed at the end of its cell. Mend the line.")
+            return DataError(
+                f"{self._path}, line {line}: a quote is not closed at the end of its cell. Mend the line, "
+                "or pass quote=None if quotes are ordinary text."
+            )
         layout = self._layout
         way_out = ", or pass skip_lines= if it is a title" if line == layout.first_line else ""
         error = WidthError(

@@ -1,7 +1,8 @@
 """Parquet and Arrow files, through PyArrow, with the options of a text table."""
 
+import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,10 +14,12 @@ from reader.sources.base import Source
 from reader.sources.files import BLOCK_BYTES, FilePaths, as_paths
 from reader.sources.formats import refuse_other_format
 from reader.sources.labels.vocabulary import Vocabulary, missing_label
+from reader.sources.rounding import RoundingCheck
 from reader.sources.tables.assembly import Part, Request
 from reader.sources.tables.body import NO_CODE, Body
-from reader.sources.tables.columns import Columns, Heading, hardly_repeats
+from reader.sources.tables.columns import ColumnError, Columns, Heading, hardly_repeats, index_columns
 from reader.sources.tables.passes import read_blocks, read_sample, read_whole
+from reader.sources.text.missing import MISSING_TEXT
 from reader.sources.text.numbers import parse_number
 from reader.support.dtypes import Array, overflow_threshold
 from reader.support.extras import from_extra
@@ -38,7 +41,7 @@ def parquet(
     classes: Any = None,
     categorical: Any = None,
     categories: Any = None,
-    dtype: Any = "float32",
+    dtype: Any = None,
     missing: str | float | None = None,
 ) -> Source:
     """A Parquet, Arrow or Feather file, or a list of them. A column of equally long lists gives as many features."""
@@ -104,13 +107,23 @@ class _File:
                     self._open(path).schema,
                     sum(map(len, self._record_batches(mapped, check_values=False))),
                 )
+        metadata, pandas = self.schema.metadata or {}, self.schema.pandas_metadata or {}
+        self.declares_categories = {c["name"] for c in pandas.get("columns", ()) if c["pandas_type"] == "categorical"}
         # pandas stores its index as columns, last. It is no column to count from, unless it is asked for by name.
-        hidden = [
-            name for name in (self.schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)
-        ]
+        hidden = [name for name in pandas.get("index_columns", ()) if isinstance(name, str)]
         self.schema = arrow.schema([field for field in self.schema if field.name not in hidden or field.name in named])
+        names, types = self.schema.names, self.schema.types
         self.heading = Heading(
-            len(self.schema), self.schema.names, [self._is_numeric(t) for t in self.schema.types], frozenset()
+            len(names),
+            names,
+            list(map(self._is_numeric, types)),
+            frozenset(),
+            index_columns(names, lambda column: arrow.types.is_integer(types[column])),
+            class_names={
+                column: listed
+                for column, name in enumerate(names)
+                if arrow.types.is_integer(types[column]) and (listed := _class_names(metadata, name))
+            },
         )
 
     def _is_numeric(self, kind: Any) -> bool:
@@ -147,6 +160,13 @@ class _File:
                 yield {column: batch.column(name) for column, name in zip(wanted, names)}
 
 
+def _class_names(metadata: dict[bytes, bytes], column: str) -> list[str] | None:
+    """The names that Hugging Face's datasets store for a column of class ids."""
+    with suppress(KeyError, TypeError, ValueError):
+        return list(map(str, json.loads(metadata[b"huggingface"])["info"]["features"][column]["names"]))
+    return None
+
+
 @contextmanager
 def _opened(path: Path, named: frozenset[str]) -> Iterator[_File]:
     pyarrow = from_extra("pyarrow", "parquet")
@@ -163,12 +183,21 @@ class _Filler:
         self._file, self._columns, self._request, self._vocabularies = file, columns, request, vocabularies
         self._matrices: list[Array] = []
         self._read = self._kept = self._missing = 0
-        self._first_missing = ""
+        self._first_missing, self._rounding = "", request.rounding_check()
+        for column, vocabulary in zip(columns.text, vocabularies):
+            names = file.heading.class_names.get(column)
+            if vocabulary.codes and names != vocabulary.names:
+                raise DataError(
+                    f"{file.path}, {columns.describe(column)}: the file names other classes than the earlier ones. "
+                    "Open each with the same classes=[...], and join them with sources.concat."
+                )
+            vocabulary.names = names
         for column in columns.numeric + columns.responses:
             if not file.heading.numeric[column]:
-                raise DataError(
+                raise ColumnError(
                     f"{file.path}, {columns.describe(column)} holds {file.schema.types[column]}: leave it out with "
-                    f"features=[...], or pass categorical=[{columns.name(column)!r}]."
+                    f"features=[...], or pass categorical=[{columns.name(column)!r}].",
+                    column,
                 )
 
     def _place(self, row: int, column: int) -> str:
@@ -178,6 +207,8 @@ class _Filler:
         """`room` is how many rows may come before the next `take`. Returns the rows read so far."""
         columns, count, fill = self._columns, len(next(iter(batch.values()))), self._request.fill
         groups = [[self._numbers(batch[c], c) for c in members] for members in (columns.numeric, columns.responses)]
+        if self._rounding:
+            self._rounding.refuse()
         groups.append([self._codes(batch[c], c, words) for c, words in zip(columns.text, self._vocabularies)])
         dtypes = self._request.dtype, self._request.dtype, np.dtype(np.int32)
         # The header's row count only sizes untouched pages.
@@ -230,24 +261,50 @@ class _Filler:
             lengths = cells.value_lengths().fill_null(-1).to_numpy()
             if len(uneven := np.flatnonzero((lengths != lengths[0]) | (lengths < 1))):
                 row = self._read + int(uneven[0]) * count // len(lengths)
-                raise DataError(f"{self._place(row, column)}: the list is missing, or not as long as the others.")
+                raise ColumnError(
+                    f"{self._place(row, column)}: the list is missing, or not as long as the others.", column
+                )
             cells = cells.flatten()
+        if self._rounding:
+            self._note_rounding(self._rounding, cells, count, column)
         if cells.null_count or not (arrow.types.is_integer(cells.type) or arrow.types.is_floating(cells.type)):
             cells = cells.cast(arrow.float64(), safe=False)
         values: Array = cells.to_numpy(zero_copy_only=False).reshape(count, -1)
         if self._columns.widths.setdefault(column, values.shape[1]) != values.shape[1]:
-            raise DataError(f"{self._place(self._read, column)}: the list is not as long as the earlier ones.")
+            raise ColumnError(
+                f"{self._place(self._read, column)}: the list is not as long as the earlier ones.", column
+            )
         return values
+
+    def _note_rounding(self, check: RoundingCheck, cells: Any, rows: int, column: int) -> None:
+        arrow = self._file.arrow
+        if arrow.types.is_decimal(cells.type):  # Databases export ids in this type.
+            try:
+                cells = cells.cast(arrow.int64())
+            except arrow.ArrowInvalid:
+                cells = cells.cast(arrow.float64(), safe=False)
+        if arrow.types.is_integer(cells.type) or arrow.types.is_float64(cells.type):
+            values = (cells.fill_null(0) if cells.null_count else cells).to_numpy().reshape(rows, -1)
+            check.add_values(column, values, lambda row: self._place(self._read + row, column))
 
     def _codes(self, cells: Any, column: int, vocabulary: Vocabulary) -> Array:
         if self._file.arrow.types.is_nested(cells.type):
-            raise DataError(f"{self._place(self._read, column)} holds {cells.type}, which is no class.")
+            raise ColumnError(f"{self._place(self._read, column)} holds {cells.type}, which is no class.", column)
         encoded = cells if hasattr(cells, "dictionary") else cells.dictionary_encode()
         indices = encoded.indices.cast(self._file.arrow.int64()).fill_null(-1).to_numpy()
         words, codes = encoded.dictionary.to_pylist(), np.full(len(encoded.dictionary) + 1, NO_CODE, np.int32)
-        for index, row in zip(*(part.tolist() for part in np.unique(indices, return_index=True))):
-            if index >= 0 and (word := words[index]) == word and word not in ("", None):
-                codes[index] = vocabulary.code(str(word), partial(self._place, self._read + row, column))
+        first_rows = dict(zip(*(part.tolist() for part in np.unique(indices, return_index=True))))
+        # pandas lists every class of a categorical label, so a file that lacks some still agrees with the others.
+        is_label = column in self._columns.labels and self._request.classes is None
+        if is_label and self._columns.name(column) in self._file.declares_categories:
+            first_rows = {
+                i: 0 for i, w in enumerate(words) if isinstance(w, str) and w not in MISSING_TEXT
+            } | first_rows
+        empty = (None,) if "" in self._columns.categories.get(column, ()) else (None, "")
+        for index, row in first_rows.items():
+            if index >= 0 and (word := words[index]) == word and word not in empty:
+                place = partial(self._place, self._read + row, column)
+                codes[index] = vocabulary.code(str(word), place, literal=isinstance(word, str))
         return codes[indices, None]
 
 

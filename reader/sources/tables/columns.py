@@ -1,12 +1,27 @@
 """Which of a table's columns go where."""
 
-from collections.abc import Iterable, Sequence
+import itertools
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from reader.errors import ArgumentError
+from reader.errors import ArgumentError, DataError
 from reader.support.arguments import suggest, whole_number
+
+_STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)*")
+_LEADING_INDEX = re.compile(rf"|Unnamed: \d+|\.\.\.1|row[._]?names|{_STORED_INDEX.pattern}")
+_PERHAPS_INDEX = re.compile("index|level_0|row_nr")
+
+
+class ColumnError(DataError):
+    """One column cannot be read as it was asked for."""
+
+    def __init__(self, message: str, column: int = -1) -> None:
+        super().__init__(message)
+        self.column = column
 
 
 class Heading(NamedTuple):
@@ -18,12 +33,24 @@ class Heading(NamedTuple):
     """For each, whether its first cells are mostly numbers."""
     free_text: frozenset[int]
     """The other columns whose first cells hardly repeat, and so are no categories."""
+    row_numbers: frozenset[int]
+    """The index columns, which are no default features. In sorted data they would give the label away."""
     remark: str = ""
+    class_names: Mapping[int, list[str]] = MappingProxyType({})
+    """For each column of class ids whose names the file's metadata has."""
 
-    @property
-    def row_numbers(self) -> set[int]:
-        """Where pandas and R put them. In sorted data they would give the label away."""
-        return {0} if self.names and not self.names[0] else set()
+
+def index_columns(names: Sequence[str], counts_rows: Callable[[int], bool]) -> frozenset[int]:
+    """The columns that pandas, Polars, Dask or R wrote an index to. `counts_rows` says if one holds row numbers."""
+
+    def is_leading_index(column: int) -> bool:
+        name = names[column]
+        return bool(_LEADING_INDEX.fullmatch(name) or (_PERHAPS_INDEX.fullmatch(name) and counts_rows(column)))
+
+    leading = list(itertools.takewhile(is_leading_index, range(len(names))))
+    # A header of empty cells marks no column as special.
+    leading = leading[:1] if len(leading) == len(names) else leading
+    return frozenset([*leading, *(column for column, name in enumerate(names) if _STORED_INDEX.fullmatch(name))])
 
 
 def hardly_repeats(cells: Sequence[object]) -> bool:
@@ -37,6 +64,7 @@ class Selection(NamedTuple):
     label_is_text: bool
     features: Any
     categorical: Any
+    categories: Any = None
 
     @property
     def names(self) -> frozenset[str]:
@@ -66,8 +94,25 @@ class Columns:
         self.numeric = [column for column in self.features if column not in categorical]
         self.responses = [] if selection.label_is_text else self.labels
         self.text = (self.labels if selection.label_is_text else []) + self.categorical
+        self.categories = self._categories(selection.categories)
+        """For each categorical column, those that the user listed."""
         self.widths: dict[int, int] = {}
         """For a column whose cells are lists, their length."""
+
+    def _categories(self, given: Any) -> dict[int, list[str]]:
+        """`given` is another table, or a dict from a column's name or index to its categories."""
+        if given is None:
+            return {}
+        given = getattr(given, "categories", given)
+        if not isinstance(given, Mapping) or not self.categorical:
+            raise ArgumentError("categories= goes with categorical=[...], and is a table or a dict of lists.")
+        listed = {}
+        for column in self.categorical:
+            names = given.get(self.name(column) or column, given.get(column))
+            if not isinstance(names, list | tuple | range | np.ndarray):
+                raise ArgumentError(f"categories= has no list for {self.describe(column)}, only for {list(given)}.")
+            listed[column] = list(map(str, names))
+        return listed
 
     def name(self, column: int) -> str | None:
         names = self._heading.names or ()

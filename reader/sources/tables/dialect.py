@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from reader.errors import DataError
-from reader.sources.text.missing import MISSING_NUMBER
+from reader.sources.text.missing import BOOLEANS, MISSING_NUMBER
 from reader.sources.text.numbers import parse_number
 
 _COMMA_NUMBER = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
@@ -42,33 +42,42 @@ class Dialect(NamedTuple):
     point: str
     thousands: str | None
     comment: str | None
+    quote: str | None
 
     def number(self, cell: str) -> float | None:
         if cell.isascii() and cell.isdigit():
             return float(cell)
         return parse_number(cell, self.point, self.thousands)
 
+    def value(self, cell: str) -> float | None:
+        """As `number`, where True and False are 1 and 0."""
+        return BOOLEANS[cell] if cell in BOOLEANS else self.number(cell)
+
+    def plain(self, cell: str) -> str:
+        """A number as Python would write it."""
+        return cell.replace(self.thousands or "_", "").replace(self.point, ".").replace("\N{MINUS SIGN}", "-")
+
     def is_comment(self, line: str) -> bool:
         return self.comment is not None and line.lstrip(" ").startswith(self.comment) and line.lstrip(" ")[:4] != "#N/A"
 
     def records(self, lines: list[str]) -> Iterator[Record]:
         """Without comments and empty rows."""
-        characters, collapse = self.separator
+        (characters, collapse), quote = self.separator, self.quote
         numbered = iter(enumerate(lines))
         for index, line in numbered:
             if self.is_comment(line):
                 continue
-            if '"' not in line:
+            if quote is None or quote not in line:
                 for other in characters[1:]:
                     line = line.replace(other, characters[0])
                 cells = line.split(characters[0])
             elif collapse:
-                marks = re.escape(characters)
-                cells = [cell.strip().strip('"') or "?" for cell in re.findall(f'(?:"[^"]*")+|[^{marks}\r\n]+', line)]
+                pattern = "(?:{0}[^{0}]*{0})+|[^{1}\r\n]+".format(re.escape(quote), re.escape(characters))
+                cells = [cell.strip().strip(quote) or "?" for cell in re.findall(pattern, line)]
             else:
                 rest = itertools.chain([line], (text for _, text in numbered))
                 try:
-                    cells = next(csv.reader(rest, delimiter=characters, skipinitialspace=True))
+                    cells = next(csv.reader(rest, delimiter=characters, quotechar=quote, skipinitialspace=True))
                 except csv.Error:
                     cells = [line]
             if collapse:
@@ -106,6 +115,8 @@ def choose_dialect(
             readings.append(_Reading(_fit(dialect, records), dialect, records))
     if not readings:
         raise DataError(f"{place}: the file holds no rows.")
+    if any(reading.dialect.separator == TAB and _holds_prose(reading) for reading in readings):
+        readings = [reading for reading in readings if reading.dialect.separator != WHITESPACE]
     _, dialect, records = max(readings, key=lambda reading: reading.fit)
     if dialect.separator.characters == "," and len(separators) > 1 and _may_be_one_column(lines, records, point):
         if point != ",":
@@ -134,6 +145,18 @@ def _fit(dialect: Dialect, records: list[Record]) -> float:
     evenness = len(even) / len(records)
     # Evenness alone settles a table of text. One column is the last resort.
     return (score / (width * len(even)) + 0.01) * evenness - (3 if width == 1 else 0)
+
+
+def _holds_prose(reading: _Reading) -> bool:
+    """Whether most rows have a cell of several words. Numbers among those words must not become cells."""
+    width, value = usual_width(reading.records), reading.dialect.value
+
+    def is_prose(cell: str) -> bool:
+        words = cell.split()
+        return len(words) > 1 and 2 * sum(value(w) is None and w not in MISSING_NUMBER for w in words) >= len(words)
+
+    rows = [cells for _, cells in reading.records if len(cells) == width]
+    return width > 1 and 2 * sum(any(map(is_prose, cells)) for cells in rows) > len(reading.records)
 
 
 def _refuse_possible_thousands(place: object, records: list[Record]) -> None:

@@ -5,14 +5,19 @@ import re
 
 from reader.errors import DataError
 from reader.sources.tables.dialect import Dialect, Record
-from reader.sources.text.missing import MISSING_NUMBER
+from reader.sources.text.missing import BOOLEANS, MISSING_NUMBER
+
+# A number with a sign of money or a percentage, or with one stray letter, is damaged data and no name.
+_DAMAGED_NUMBER = re.compile(r"\W*\d[\d.,' ]*\W*|\W*\d+[.,]\d*[^\W\d]\d*|\d+[lOx]\d*")
 
 
 class Top:
-    def __init__(self, place: object, dialect: Dialect, records: list[Record], width: int) -> None:
+    def __init__(self, place: object, dialect: Dialect, lines: list[str], records: list[Record], width: int) -> None:
         self._place, self._dialect, self._records, self._width = place, dialect, records, width
+        self._lines = lines
         even = [record.cells for record in records if len(record.cells) == width]
         self._numbers = {cell for cell in set(itertools.chain(*even)) if dialect.number(cell) is not None}
+        self._numbers |= BOOLEANS.keys() & itertools.chain(*even[1:])
         self.numeric = [self._is_numeric(column) for column in zip(*even[len(even) // 2 :])]
 
     def _is_numeric(self, column: tuple[str, ...]) -> bool:
@@ -27,13 +32,13 @@ class Top:
         start = next((i for i, record in enumerate(records) if self._spans_table(record)), 0)
         above = records[start - 1] if start else None
         is_name = above and (stated or not self._could_be_data(above.cells))
-        if above and is_name and stated is not False and self._could_be_data(records[start].cells):
-            # R writes no name above its row names.
-            firsts = [record.cells[0] for record in records[start:]]
-            numbered = self._width > 2 and any(firsts == list(map(str, range(n, n + len(firsts)))) for n in (0, 1))
-            if len(above.cells) == self._width - 1 and (stated or numbered or names & set(above.cells)):
-                return above._replace(cells=["", *above.cells]), start
+        rows_follow = self._could_be_data(records[start].cells) or self._are_quoted([above, *records[start:]])
+        if above and is_name and stated is not False and rows_follow:
             like_names = len(above.cells) > 1 and all(re.fullmatch(r"[^\W\d]\S*", cell) for cell in above.cells)
+            if len(above.cells) == self._width - 1 and (
+                stated or names & set(above.cells) or self._has_row_names(above, records[start:], like_names)
+            ):
+                return above._replace(cells=["", *above.cells]), start
             parted = not self._dialect.separator.collapse and abs(len(above.cells) - self._width) == 1
             if stated or (like_names and parted):
                 raise DataError(
@@ -43,6 +48,26 @@ class Top:
         if self._is_header(start, names) if stated is None else stated:
             return records[start], start + 1
         return None, next((i for i in range(start) if self._could_be_data(records[i].cells)), start)
+
+    def _are_quoted(self, records: list[Record | None]) -> bool:
+        """Whether the first cell of each is."""
+        quote = self._dialect.quote
+        return bool(quote) and all(r and self._lines[r.line].lstrip()[:1] == quote for r in records)
+
+    def _has_row_names(self, above: Record, rows: list[Record], like_names: bool) -> bool:
+        """R writes no name above its row names, and by default it quotes both."""
+        firsts = [record.cells[0] for record in rows]
+        if len(set(firsts)) < len(firsts):
+            return False
+        counted = self._width > 2 and any(firsts == list(map(str, range(n, n + len(firsts)))) for n in (0, 1))
+        if counted or self._are_quoted([above, *rows]):
+            return True
+        if like_names and self._dialect.separator.collapse and all(map(str.isdecimal, firsts)):
+            raise DataError(
+                f"{self._place}, line {above.line + 1}: this could be a title, or a header above rows that start with "
+                f"their names. Pass skip_lines={above.line + 1} for a title, or header=True."
+            )
+        return False
 
     def _spans_table(self, record: Record) -> bool:
         """A spreadsheet pads a title with empty cells, and a header may lack the rows' last separator."""
@@ -64,7 +89,7 @@ class Top:
 
     def _could_be_data(self, cells: list[str]) -> bool:
         def is_value(cell: str) -> bool:
-            return bool(cell) and (cell in MISSING_NUMBER or self._dialect.number(cell) is not None)
+            return bool(cell) and (cell in MISSING_NUMBER or self._dialect.value(cell) is not None)
 
         values = list(map(is_value, cells))
         if (values[0] and self.numeric[0]) or (any(values) and values[:3] == self.numeric[: len(values[:3])]):
@@ -83,8 +108,7 @@ class Top:
         if self._recurs(cells):
             return False
         if over_numbers and self._numbers.isdisjoint(over_numbers):
-            # Cells such as "5.x" and "$5" are damaged numbers, not names.
-            return any(not re.match(r"\W*\d", name) for name in names)
+            return not all(map(_DAMAGED_NUMBER.fullmatch, names))
         counted = [row[0] for row in below[:3]] == ["0", "1", "2"]
         if not cells[0] and (counted or (len(cells) > 2 and cells[1:] == list(map(str, range(len(cells) - 1))))):
             return True  # As pandas writes its index, and unnamed columns.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from reader.errors import DataError
-from reader.sources.tables.columns import Heading, hardly_repeats
+from reader.sources.tables.columns import Heading, hardly_repeats, index_columns
 from reader.sources.tables.dialect import USUAL_SEPARATORS, Dialect, Separator, choose_dialect, usual_width
 from reader.sources.tables.header import Top
 from reader.sources.text.chunks import LONGEST_LINE, TextFile, not_text
@@ -24,6 +24,8 @@ class Hints:
     decimal: str | None = None
     thousands: str | None = None
     comment: str | None = "#"
+    quote: str | None = "auto"
+    """With "auto" it is the double quote, and one that seems to swallow rows is an error."""
     header: bool | None = None
     skip_lines: int = 0
     encoding: str = "utf-8"
@@ -43,26 +45,32 @@ class Layout(NamedTuple):
     free_text: frozenset[int]
     trimmed: bool
     """Whether a last column was left out for being empty in the first lines."""
+    row_numbers: frozenset[int]
+    usual_cells: dict[int, set[str]]
+    """Those of the first lines, for each column of text whose cells repeat."""
 
     @property
     def heading(self) -> Heading:
         remark = f"Rows were split at {self.dialect.separator}; pass delimiter= if that is wrong."
-        return Heading(self.width, self.names, self.numeric, self.free_text, remark)
+        return Heading(self.width, self.names, self.numeric, self.free_text, self.row_numbers, remark)
 
 
 def read_layout(file: TextFile, hints: Hints) -> Layout:
     """Study the first lines, and leave `file` at the first row of data."""
     raw, rest = _first_lines(file, hints)
     # Lines to skip are blanked rather than cut, which keeps the numbering.
-    lines = [""] * min(hints.skip_lines, len(raw)) + [line.decode(errors="replace") for line in raw[hints.skip_lines :]]
+    lines = [""] * min(hints.skip_lines, len(raw))
+    lines += [line.decode(errors="replace").replace("\ufeff", "") for line in raw[hints.skip_lines :]]
     if lines and re.fullmatch(r"sep=.\s*", lines[0]):  # Excel's note to itself.
         lines[0], hints = "", replace(hints, skip_lines=1)
-    base = Dialect(hints.separators[0], ".", hints.thousands, hints.comment)
+    base = Dialect(
+        hints.separators[0], ".", hints.thousands, hints.comment, '"' if hints.quote == "auto" else hints.quote
+    )
     dialect, records = choose_dialect(file.path, lines, hints.separators, hints.decimal, base)
     width = usual_width(records)
     if width > MOST_COLUMNS:
         raise DataError(f"{file.path}: rows have {width} cells, and the limit is {MOST_COLUMNS}.")
-    top = Top(file.path, dialect, records, width)
+    top = Top(file.path, dialect, lines, records, width)
     header, start = top.find_header(hints.header, hints.names)
     if start == len(records):
         raise DataError(f"{file.path}: the file holds no rows of data below line {records[-1].line + 1}.")
@@ -79,10 +87,25 @@ def read_layout(file: TextFile, hints: Hints) -> Layout:
     if start and any(mark in cell for cell in records[start - 1].cells for mark in "\r\n"):
         first = records[start].line
     file.unread(b"".join(raw[first:]) + rest)
-    text = (column for column in range(width) if not top.numeric[column])
-    free_text = frozenset(c for c in text if hardly_repeats([tuple(cells[c : c + 1]) for _, cells in records]))
+
+    def cells_of(column: int) -> list[str]:
+        return ["".join(cells[column : column + 1]) for _, cells in records[start:]]
+
+    def counts_rows(column: int) -> bool:
+        cells = cells_of(column)
+        return all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
+
+    text = {column: cells_of(column) for column in range(width) if not top.numeric[column]}
     return Layout(
-        dialect, width, names and names[:width], top.numeric[:width], first + 1, free_text, width < len(top.numeric)
+        dialect,
+        width,
+        names and names[:width],
+        top.numeric[:width],
+        first_line=first + 1,
+        free_text=frozenset(column for column, cells in text.items() if hardly_repeats(cells)),
+        trimmed=width < len(top.numeric),
+        row_numbers=index_columns((names or [])[:width], counts_rows),
+        usual_cells={column: set(cells) for column, cells in text.items() if 2 * len(set(cells)) <= len(cells)},
     )
 
 

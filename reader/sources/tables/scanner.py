@@ -15,18 +15,19 @@ from reader.sources.text.numbers import scan_number
 from reader.sources.text.words import matches, ones, trailing_zeros, word_at
 from reader.support.dtypes import Array
 
-_SPACE, _QUOTE = b' "'
+_SPACE = ord(" ")
+NO_QUOTE = 256
 _NOT_AVAILABLE = uint64(int.from_bytes(b"#N/A", "little"))
 SKIPPED, TEXT, RESPONSE, FEATURE = range(4)
-COMMENT = -1
-"""The column of an entry that is a whole comment line."""
+COMMENT, SEVERAL_LINES = -1, -2
+"""The column of an entry that is a whole comment line, or a whole record that spans lines."""
 OPEN_QUOTE, TEXT_AFTER_QUOTE = -1, -2
 """In place of a count of cells."""
 MERGE_SLOTS = 1 << 14
 
 
 class Syntax(NamedTuple):
-    """Bytes, of which any of the three `separator`s parts cells. `comment` is -1 for none."""
+    """Bytes, of which any of the three `separator`s parts cells. `comment` may be -1, and `quote` NO_QUOTE."""
 
     separator: int
     second: int
@@ -34,6 +35,7 @@ class Syntax(NamedTuple):
     collapse: bool
     point: int
     comment: int
+    quote: int
 
 
 @inline
@@ -53,10 +55,10 @@ def _split_quoted(text: Array, at: int, stop: int, syntax: Syntax, edges: Array)
         if syntax.collapse and ends_line(text[at]):
             return cells, at
         start = at
-        quoted = text[at] == _QUOTE
-        while text[at] == _QUOTE:
+        quoted = text[at] == syntax.quote
+        while text[at] == syntax.quote:
             at += 1
-            while at < stop and text[at] != _QUOTE:
+            while at < stop and text[at] != syntax.quote:
                 at += 1
             if at >= stop:
                 return OPEN_QUOTE, stop
@@ -74,18 +76,18 @@ def _split_quoted(text: Array, at: int, stop: int, syntax: Syntax, edges: Array)
 
 
 @inline
-def _unquote(text: Array, edges: Array, cells: int, quotes: int) -> bool:
+def _unquote(text: Array, edges: Array, cells: int, quotes: int, syntax: Syntax) -> bool:
     """Move the edges inside the quotes. False unless each of the line's `quotes` opens or closes a whole cell."""
     for cell in range(cells):
         start, stop = edges[2 * cell], edges[2 * cell + 1]
-        if stop - start > 1 and text[start] == _QUOTE and text[stop - 1] == _QUOTE:
+        if stop - start > 1 and text[start] == syntax.quote and text[stop - 1] == syntax.quote:
             edges[2 * cell], edges[2 * cell + 1], quotes = start + 1, stop - 1, quotes - 2
     return quotes == 0
 
 
 @inline
-def _split(text: Array, start: int, stop: int, syntax: Syntax, edges: Array) -> tuple[int, int]:
-    """Write each cell's start and stop to `edges`. Returns the count of cells and where the line ends.
+def _split(text: Array, start: int, stop: int, syntax: Syntax, edges: Array) -> tuple[int, int, bool]:
+    """Write each cell's start and stop to `edges`. Returns their count, the record's end, and if it spans lines.
 
     It finds separators 64 bytes at a time, so that no cell has to wait for the one before it to be parsed.
     """
@@ -95,7 +97,7 @@ def _split(text: Array, start: int, stop: int, syntax: Syntax, edges: Array) -> 
         ends = matches(text, at, LF) | matches(text, at, CR)
         end = ends & (~ends + uint64(1))
         in_line = end - uint64(1)
-        quotes += ones(matches(text, at, _QUOTE) & in_line)
+        quotes += ones(matches(text, at, syntax.quote) & in_line)
         if count + uint64(130) > uint64(len(edges)):
             break
         marks = matches(text, at, syntax.separator)
@@ -111,11 +113,14 @@ def _split(text: Array, start: int, stop: int, syntax: Syntax, edges: Array) -> 
                 marks &= marks - uint64(1)
         if end:
             cells = int(int64(count >> uint64(1)))
-            if quotes and not _unquote(text, edges, cells, quotes):
+            if quotes and not _unquote(text, edges, cells, quotes, syntax):
                 break
-            return cells, at + trailing_zeros(end)
+            return cells, at + trailing_zeros(end), False
         at += 64
-    return _split_quoted(text, start, stop, syntax, edges)
+    cells, last = _split_quoted(text, start, stop, syntax, edges)
+    while not ends_line(text[at]):
+        at += 1
+    return cells, last, at < last
 
 
 @inline
@@ -128,17 +133,17 @@ def _trim(text: Array, start: int, stop: int) -> tuple[int, int]:
 
 
 @inline
-def _content(text: Array, start: int, stop: int) -> tuple[int, int]:
+def _content(text: Array, start: int, stop: int, syntax: Syntax) -> tuple[int, int]:
     start, stop = _trim(text, start, stop)
-    return _trim(text, start + 1, stop - 1) if start < stop and text[start] == _QUOTE else (start, stop)
+    return _trim(text, start + 1, stop - 1) if start < stop and text[start] == syntax.quote else (start, stop)
 
 
 @inline
-def _are_empty(text: Array, edges: Array, first: int, cells: int) -> bool:
+def _are_empty(text: Array, edges: Array, first: int, cells: int, syntax: Syntax) -> bool:
     for cell in range(first, cells):
         if 2 * cell + 1 >= len(edges):
             return False
-        start, stop = _content(text, edges[2 * cell], edges[2 * cell + 1])
+        start, stop = _content(text, edges[2 * cell], edges[2 * cell + 1], syntax)
         if start < stop:
             return False
     return True
@@ -189,7 +194,7 @@ def whole_records(text: Array, stop: int, syntax: Syntax, edges: Array) -> int:
     while at < stop:
         end = _comment_end(text, at, syntax)
         if end < 0:
-            cells, end = _split(text, at, stop, syntax, edges)
+            cells, end, _ = _split(text, at, stop, syntax, edges)
             if cells < 0:
                 return at if cells == OPEN_QUOTE else stop
         at = next_line(text, end, stop)
@@ -221,14 +226,16 @@ def scan_rows(
             entry_count += _entry(text, line, end, COMMENT, entries, entry_count, slots) == entry_count
             at = next_line(text, end, stop)
             continue
-        cells, end = _split(text, line, stop, syntax, edges)
+        cells, end, spans_lines = _split(text, line, stop, syntax, edges)
         if cells < 0:
             return row, entry_count, odd_count, line, cells
+        if spans_lines:
+            entry_count += _entry(text, line, end, SEVERAL_LINES, entries, entry_count, slots) == entry_count
         at = next_line(text, end, stop)
         # A lone "" is how a table of one column writes a missing cell.
-        if _are_empty(text, edges, 0, cells) and not (width == cells == 1 and text[line] == _QUOTE):
+        if _are_empty(text, edges, 0, cells, syntax) and not (width == cells == 1 and text[line] == syntax.quote):
             continue
-        if cells != width and (cells < width or not _are_empty(text, edges, width, cells)):
+        if cells != width and (cells < width or not _are_empty(text, edges, width, cells, syntax)):
             return row, entry_count, odd_count, line, cells
         first = 0
         while first < width:
@@ -248,7 +255,7 @@ def scan_rows(
             for i in range(count):
                 if in_lanes and run[i] == run[i]:
                     continue
-                start, end = _content(text, edges[2 * (column + i)], edges[2 * (column + i) + 1])
+                start, end = _content(text, edges[2 * (column + i)], edges[2 * (column + i) + 1], syntax)
                 if role != TEXT:
                     value, reached = scan_number(text, start, end, point)
                     if reached == end and abs(value) <= largest:
@@ -263,3 +270,12 @@ def scan_rows(
                     odd_count += 1
         row += 1
     return row, entry_count, odd_count, -1, 0
+
+
+@kernel
+def has_large(values: Array, least: Any) -> bool:
+    """Whether any of a flat array's magnitudes is `least` or more."""
+    found = False
+    for i in range(len(values)):
+        found |= abs(values[i]) >= least
+    return found

@@ -33,7 +33,7 @@ def table(
     classes: Any = None,
     categorical: Sequence[Column] | None = None,
     categories: Any = None,
-    dtype: Any = "float32",
+    dtype: Any = None,
     missing: str | float | None = None,
     delimiter: Any = None,
     decimal: str | None = None,
@@ -41,6 +41,7 @@ def table(
     header: bool | None = None,
     skip_lines: int = 0,
     comment: str | None = "#",
+    quote: str | None = "auto",
     encoding: str = "utf-8",
 ) -> Source:
     """A text table, or a list of them, read into memory. docs/formats.md describes every option."""
@@ -63,6 +64,7 @@ def _files(
     header: bool | None,
     skip_lines: int,
     comment: str | None,
+    quote: str | None,
     encoding: str,
     **wanted: Any,
 ) -> tuple[list["_TextTable"], Request]:
@@ -72,6 +74,7 @@ def _files(
         _mark("decimal", decimal),
         _mark("thousands", thousands),
         _mark("comment", comment),
+        quote if quote in ("auto", '"') else _mark("quote", quote),
         header if header is None else flag("header", header),
         whole_number("skip_lines", skip_lines),
         encoding,
@@ -79,6 +82,8 @@ def _files(
     )
     if decimal is not None and decimal == thousands:
         raise ArgumentError(f"decimal and thousands are both {decimal!r}; they must differ.")
+    if quote is not None and (quote in (decimal, thousands, comment) or quote == delimiter or quote in ".,;| \t"):
+        raise ArgumentError(f"quote={quote!r} has another meaning in a table. Give one such as '\"', or None.")
     return [_TextTable(file, hints, request) for file in as_paths("path", path)], request
 
 
@@ -100,7 +105,9 @@ class _TextTable:
             layout = self._layout = read_layout(file, self._hints)
             columns = Columns(path, layout.heading, request.selection)
             vocabularies += [Vocabulary() for _ in columns.text[len(vocabularies) :]]
-            reader = BodyReader(file, layout, columns, request.dtype, vocabularies, encoding)
+            reader = BodyReader(
+                file, layout, columns, request.dtype, vocabularies, self._hints, request.rounding_check()
+            )
             for body in reader.read(request.fill, in_blocks=in_blocks):
                 yield Part(path, columns, body, layout.dialect.number)
 

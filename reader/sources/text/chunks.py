@@ -98,10 +98,13 @@ class TextFile:
             buffer[:kept], end = self._unread, kept + fresh
             if not fresh:
                 self._unread, buffer[end] = b"", LF
-                return buffer, end and end + 1
+                return buffer, _without_marks(buffer, end and end + 1)
             # A final CR may be half of a CRLF.
             stop = buffer.rfind(b"\n", 0, end) + 1
-            stop = whole(buffer, max(stop, buffer.rfind(b"\r", stop, end - 1) + 1))
+            lines = max(stop, buffer.rfind(b"\r", stop, end - 1) + 1)
+            stop = _without_marks(buffer, lines)
+            buffer[stop : end - lines + stop], end = buffer[lines:end], end - lines + stop
+            stop = whole(buffer, stop)
             self._unread = bytes(memoryview(buffer)[stop:end])
             if stop:
                 return buffer, stop
@@ -115,6 +118,16 @@ class TextFile:
     def _read_into(self, buffer: bytearray, start: int, size: int) -> int:
         count: int = self._stream.readinto(memoryview(buffer)[start : start + size])
         return count
+
+
+def _without_marks(buffer: bytearray, stop: int) -> int:
+    """Take byte order marks, which joined files have on any line, out of `buffer[:stop]`. Returns the new length."""
+    # The search for one byte is many times faster.
+    if buffer.find(codecs.BOM_UTF8[0], 0, stop) < 0:
+        return stop
+    text = buffer[:stop].replace(codecs.BOM_UTF8, b"")
+    buffer[: len(text)] = text
+    return len(text)
 
 
 class _AsUtf8(io.RawIOBase):

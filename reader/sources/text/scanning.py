@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from reader.errors import DataError
 from reader.native.segments import copy_runs, offsets_of
+from reader.sources.rounding import EXACT_IN_FLOAT32, RoundingCheck
 from reader.sources.text import fields, lanes
 from reader.sources.text.chunks import as_array, count_lines, not_text, open_text
 from reader.sources.text.numbers import parse_number
@@ -70,6 +72,20 @@ class Chunk:
         self.values[cell] = value
         return ""
 
+    def large_cells(self) -> Array:
+        """The cells whose numbers are so large that float32 may have changed a whole one."""
+        values = self.values
+        if not (len(values) and max(np.fmax.reduce(values), -np.fmin.reduce(values)) >= EXACT_IN_FLOAT32):
+            return self.odd[:0]
+        return np.flatnonzero(np.abs(values) >= EXACT_IN_FLOAT32)
+
+    def note_rounding(self, check: RoundingCheck, cells: Array, columns: Array) -> None:
+        """Show `check` some of the `large_cells`, each of which is in one of `columns`."""
+        for (start, stop), column in zip(self.edges.reshape(-1, 2)[cells].tolist(), columns.tolist()):
+            if check.is_open(column):
+                cell = self.buffer[start:stop].decode().replace("\N{MINUS SIGN}", "-")
+                check.add_cell(column, cell, partial(self.place, start))
+
     def word(self, offset: int) -> str:
         """The whole cell around a byte."""
         found = _CELL.match(self.buffer, self.cell_start(offset))
@@ -97,7 +113,6 @@ def scanned(path: Path, split: Any, dtype: DType, encoding: str, base: int = 0) 
         ThreadPoolExecutor(threads, "reader-text") as pool,
         showing_progress(path) as show,
     ):
-        file.unread(file.read(3).removeprefix(b"\xef\xbb\xbf"))
         while True:
             chunk = spare.pop() if spare else Chunk(path, dtype, encoding)
             chunk.buffer, chunk.stop = file.next_chunk(chunk.buffer, line, lambda _, stop: stop)
