@@ -39,7 +39,8 @@ def write(minibatch: Minibatch, classes: Sequence[str] | None, path: Path) -> No
         )
         pen = draw.Draw(tile)
         label = minibatch["labels"][index] if "labels" in minibatch else ""
-        pen.text((0, height + 2), f"{sample}  {classes[int(label)] if classes and label != '' else label}", "black")
+        name = classes[int(label)] if classes and label != "" and int(label) >= 0 else label
+        pen.text((0, height + 2), f"{sample}  {name}", "black")
         for x, y, across, down, kind in (
             minibatch["boxes"][index, : minibatch["count"][index]] if "boxes" in minibatch else ()
         ):

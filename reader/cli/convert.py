@@ -35,11 +35,16 @@ def convert(
     try:
         with terminal.plain_errors(), terminal.progress() as bar:
             refuse_to_replace(folder, overwrite)
-            opening = data.opening(file, options.collect(label, label_type, labels, option))
-            out.print(f"Reading {opening}")
+            plan = data.plan(file, options.collect(label, label_type, labels, option), strict=True)
+            blocks = plan.blocks()
+            out.print(f"Reading {plan.opening()}")
+            for note in plan.notes():
+                out.print(note)
+            if plan.function in ("table", "parquet", "ctf") and "dtype" not in {*plan.given, *plan.guessed}:
+                out.print("Fractions are rounded to float32, about 7 digits. -o dtype=float64 keeps about 16.")
             task = bar.add_task("Rows", total=None)
             written = sources.convert(
-                opening.blocks(),
+                blocks,
                 folder,
                 overwrite=overwrite,
                 shard_bytes=max(1, int(shard_mb * 2**20)),

@@ -1,90 +1,69 @@
-"""The options that a table needs but the user did not give. Only the command guesses, and it shows its guess."""
+"""Everything that the commands guess. A guess needs a name or a type that leaves little doubt."""
 
-import math
-from functools import cache, partial
-from pathlib import Path
-from typing import Any
+import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from reader import sources
-from reader.errors import DataError
-from reader.sources.tables.columnar import columnar_heading, parquet_sample
-from reader.sources.tables.columns import Columns, Heading, Selection
-from reader.sources.tables.source import table_sample, text_heading
+from reader.sources.binary import Claim
+from reader.sources.tables.columns import Heading
 from reader.support.dtypes import Array
 
-_LABEL_NAMES = ("label", "labels", "class", "target", "y")
-_FORM = ("delimiter", "decimal", "thousands", "header", "skip_lines", "comment", "encoding")
-_MOST_CLASSES = 1000
+MOST_CLASSES = 1000
+_DATE_OR_TIME = re.compile(r"\d{4}[-/]\d\d?([-/]\d\d?)?([T ].*)?|\d\d?[-/.]\w{1,3}[-/.]\d{2,4}( .*)?|\d\d?:\d\d.*")
+_FEATURES_WORD = re.compile(r"(?<![a-z])(images?|features|inputs|data|x)(?![a-z])", re.IGNORECASE)
+_LABELS_WORDS = ("labels", "label", "targets", "target", "y", "Y")
 
 
-def table_options(path: Path, function: str, given: dict[str, Any]) -> dict[str, Any]:
-    form = {name: value for name, value in given.items() if name in _FORM}
-    names = Selection(given.get("label"), True, given.get("features"), given.get("categorical")).names
-    heading = columnar_heading(path, names) if function == "parquet" else text_heading(path, names=names, **form)
-
-    def key(column: int) -> int | str:
-        name = (heading.names or [])[column : column + 1]
-        return name[0] if name and name[0] and (heading.names or []).count(name[0]) == 1 else column
-
-    @cache
-    def values(column: int) -> Array:
-        """Text is numbered as a label would be, beside the last column, which is numeric whenever this is asked."""
-        read = partial(
-            parquet_sample if function == "parquet" else table_sample, path, dtype="float64", missing=math.nan, **form
-        )
-        if heading.numeric[column]:
-            return np.asarray(read(label=None, features=[column]).stored[0]["features"])
-        try:
-            return np.asarray(read(label=column, features=[-1]).stored[0]["labels"])[:, None]
-        except DataError:  # Some are missing, so these are no labels.
-            return np.full((1, 1), np.nan)
-
-    options = dict(given)
-    if "label" not in options:
-        label = _guess_label(heading, values)
-        options = {"label": None if label is None else key(label), **options}
-    label_type = options.get("label_type")
-    labels = Columns(path, heading, Selection(options["label"], False, options.get("features"), None)).labels
-    if labels and not label_type and heading.numeric[labels[0]] and not _are_classes(values(labels[0])):
-        options["label_type"] = "regression"
-    if "features" in options or "categorical" in options:
-        return options
-    others = [column for column in range(heading.width) if column not in {*labels, *heading.row_numbers}]
-    text = [column for column in others if not heading.numeric[column]]
-    free_text = [column for column in text if column in heading.free_text]
-    if free_text:
-        options["features"] = [key(column) for column in others if column not in free_text]
-    if categorical := [key(column) for column in text if column not in free_text]:
-        options["categorical"] = categorical
-    return options
+def named_label(heading: Heading) -> int | None:
+    """The one column that the file marks as classes, or names as a label."""
+    names = [name.lower() for name in heading.names or ()]
+    ends = [column for column in range(len(names)) if column not in heading.row_numbers]
+    # Elsewhere, "class" is as likely a ticket's class, and "y" a coordinate.
+    weak = ("class",) if "x" in names and len(ends) > 2 else ("class", "y")
+    found = (
+        list(heading.class_names)
+        or [column for column, name in enumerate(names) if name in ("label", "labels", "target")]
+        or [column for column in ends[:1] + ends[1:][-1:] if names[column] in weak]
+    )
+    return found[0] if len(found) == 1 else None
 
 
-def libsvm_options(path: Path, given: dict[str, Any]) -> dict[str, Any]:
-    labels = sources.libsvm(path, **given, label_type="regression").stored[0]["labels"]
-    return {} if _are_classes(labels[:, None]) else {"label_type": "regression"}
+def typed_label(heading: Heading) -> int | None:
+    """The last column, if it is the only one of text and its cells repeat."""
+    *others, last = (column for column in range(heading.width) if column not in heading.row_numbers)
+    alone = all(heading.numeric[column] for column in others) and not heading.numeric[last]
+    return last if alone and last not in heading.free_text else None
 
 
-def _guess_label(heading: Heading, values: Any) -> int | None:
-    ends = [column for column in (heading.width - 1, 0) if column not in heading.row_numbers]
-    named = [column for column, name in enumerate(heading.names or ()) if name.lower() in _LABEL_NAMES]
-    if heading.width - len(heading.row_numbers) < 2:
-        return None
-    if named or not heading.numeric[ends[0]]:
-        return (named or ends)[0]
-    # A corner pixel has few values too, but nearly always the same one. In a tie the last column wins.
-    cells = {column: values(column) for column in ends}
-    whole = [column for column in ends if np.isfinite(cells[column]).all()]
-    return max(whole, key=lambda column: _evenness(cells[column]), default=None)
+def are_classes(values: Array) -> bool:
+    """Whether these are a few whole numbers that repeat."""
+    distinct = np.unique(values)
+    few = len(distinct) <= min(MOST_CLASSES, max(10, len(values) // 4))
+    return values.ndim == 1 and few and bool((distinct == np.floor(distinct)).all())
 
 
-def _evenness(cells: Array) -> float:
-    """The share of rows outside the commonest class; 0 if these are no classes."""
-    return 1 - int(np.unique(cells, return_counts=True)[1].max()) / len(cells) if _are_classes(cells) else 0.0
+def why_no_categories(names: Sequence[str]) -> str | None:
+    """What speaks against giving each of a column's different cells a class or a feature."""
+    if len(names) > MOST_CLASSES:
+        return f"it has over {MOST_CLASSES} different values"
+    return "it holds dates or times" if names and all(map(_DATE_OR_TIME.fullmatch, names)) else None
 
 
-def _are_classes(cells: Array) -> bool:
-    distinct = np.unique(cells[cells == cells])
-    few = len(distinct) <= min(_MOST_CLASSES, max(10, len(cells) // 4))
-    return cells.shape[1] == 1 and few and bool((distinct == np.floor(distinct)).all())
+def label_names(name: str) -> set[str]:
+    """What the labels of a file or array of this name may be called: `y_train` for `x_train`, and never `y_test`."""
+    name = name.replace("idx3", "idx1")
+    found = _FEATURES_WORD.finditer(name)
+    return {name[: match.start()] + word + name[match.end() :] for match in found for word in _LABELS_WORDS}
+
+
+def archive_streams(arrays: Mapping[str, Claim]) -> dict[str, str]:
+    """An archive's only array, its only pair, or its pair for training. Nothing where there is doubt."""
+    pairs = [(x, y) for x in arrays for y in label_names(x) if y in arrays]
+    if set(arrays) == {"arr_0", "arr_1"}:
+        x, y = sorted(arrays, key=lambda key: -len(arrays[key].shape))
+        pairs = [(x, y)] * (len(arrays[x].shape) > len(arrays[y].shape) == 1 and arrays[y].dtype.kind in "iub")
+    pairs = pairs if len(pairs) == 1 else [(x, y) for x, y in pairs if "train" in x.lower()]
+    if len(pairs) == 1 and len({arrays[key].shape[:1] for key in pairs[0]}) == 1:
+        return dict(zip(("features", "labels"), pairs[0]))
+    return {"features": next(iter(arrays))} if len(arrays) == 1 else {}

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from reader.cli import options, terminal
 
 _MOST_ROWS_SHOWN = 30
+_WORDS = ("array", "column", "use", "stream", "feature", "class")
 
 
 def inspect(
@@ -31,24 +32,37 @@ def inspect(
     from reader.cli import data, summary
 
     with terminal.plain_errors():
-        opening = data.opening(file, options.collect(label, label_type, labels, option))
-        facts = summary.describe(opening)
+        plan = data.plan(file, options.collect(label, label_type, labels, option), strict=False)
+        facts = summary.describe(plan)
     if as_json:
         print(json.dumps(facts))
         return
     out = terminal.console()
-    out.print(f"{opening.place if opening.function == 'shards' else file}: {facts['format']}, {facts['rows']} rows")
+    opening = plan.opening()
+    place = opening.place if opening and opening.function == "shards" else file
+    out.print(f"{place}: {facts['format']}" + (f", {facts['rows']} rows" if opening else ""))
+    _show(("array", "shape", "dtype"), facts.get("arrays", []))
+    # Where every column is a number or the label, the features below say as much.
+    if any(row["use"] in ("one-hot", "left out") for row in facts.get("columns", ())):
+        _show(("index", "column", "use"), facts["columns"])
     ranges = ("min", "max", "missing")
     _show(("stream", "shape", "dtype", "form", *ranges), facts["streams"])
     _show(("feature", *ranges), facts["features"])
     _show(("id", "class", "rows"), facts["classes"])
-    out.print(f"\nfrom reader import sources\ndata = {facts['python']}")
+    if facts["notes"]:
+        out.print("", *facts["notes"], sep="\n")
+    if facts.get("candidates"):
+        out.print(f"Candidates for the label: {', '.join(map(repr, facts['candidates']))}")
+    if opening:
+        out.print(f"\nfrom reader import sources\ndata = {facts['python']}")
+    else:
+        out.print("\nNothing was opened, so there is no line of Python.")
 
 
 def _show(keys: tuple[str, ...], rows: list[dict[str, Any]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for key in keys:
-        table.add_column(key, justify="left" if key in ("stream", "feature", "class") else "right")
+        table.add_column(key, justify="left" if key in _WORDS else "right")
     for row in rows[:_MOST_ROWS_SHOWN]:
         table.add_row(*(Text(_cell(row[key])) for key in keys))
     if rows:
@@ -59,6 +73,6 @@ def _show(keys: tuple[str, ...], rows: list[dict[str, Any]]) -> None:
 
 def _cell(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:.7g}"
+        return f"{value:.16g}" if value.is_integer() and abs(value) <= 2**53 else f"{value:.7g}"
     text = str(tuple(value) if isinstance(value, list) else "" if value is None else value)
     return text if text.isprintable() else repr(text)

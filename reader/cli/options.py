@@ -11,7 +11,7 @@ from reader.errors import ArgumentError
 
 Label = Annotated[
     str | None,
-    Option(metavar="COLUMN", help="A table's label: an index, a name, first, last or none. By default guessed."),
+    Option(metavar="COLUMN", help="A table's label: an index, a name, first, last or none. Needed unless clear."),
 ]
 LabelType = Annotated[str | None, Option(help="category or regression. By default guessed.")]
 Labels = Annotated[Path | None, Option(help="The labels of IDX or .npy features, if they are not beside them.")]

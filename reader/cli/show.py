@@ -18,6 +18,7 @@ def show(
     augment: Annotated[bool, Option("--augment", help="Jitter, flip and recolour, as darknet does.")] = False,
     seed: Annotated[int, Option(min=0, help="Of the shuffle and the augmentation.")] = 0,
     force: Annotated[bool, Option("--force", help="Overwrite the picture if it exists.")] = False,
+    label: Annotated[str | None, Option(metavar="COLUMN", help="A Parquet file's label, or none.")] = None,
     labels: options.Labels = None,
     option: options.Further = None,
 ) -> None:
@@ -28,7 +29,7 @@ def show(
     with terminal.plain_errors():
         if out.exists() and not force:
             raise ArgumentError(f"{out} exists. Pass --force to overwrite it, or another --out.")
-        source = data.picture_opening(path, options.collect(None, None, labels, option), boxes=boxes).source()
+        source = data.picture_plan(path, options.collect(label, None, labels, option), boxes=boxes).source()
         source = contact_sheet.as_bytes(source)
         chain: list[Any] = [transforms.Resize((size, size))]
         if augment:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reader.cli.data import Opening
+from reader.cli.plans import Plan
 from reader.sources import Source, Stream
 from reader.support.dtypes import Array, is_real
 
@@ -24,8 +24,24 @@ _FORMATS = {
 _CHUNK_VALUES = 1 << 20
 
 
-def describe(opening: Opening) -> dict[str, Any]:
-    source = opening.source()
+def describe(plan: Plan) -> dict[str, Any]:
+    source = plan.source_if_any()
+    unopened: dict[str, Any] = {"rows": None, "streams": [], "features": [], "classes": [], "python": None}
+    return {
+        "format": _FORMATS.get(plan.function, f".{plan.function}"),
+        **(unopened if source is None else {**_contents(source), "python": str(plan.opening())}),
+        **plan.facts(source),
+        "notes": plan.notes(),
+    }
+
+
+def label_counts(source: Source) -> Counter[int]:
+    """The rows of each class id, where the source has classes."""
+    streams = [stream for stream in source.streams if stream.name == "labels" and stream.name not in source.forms]
+    return _measure(source, streams)[1]
+
+
+def _contents(source: Source) -> dict[str, Any]:
     # Image files are not decoded just to be described.
     measured = [s for s in source.streams if is_real(s.dtype) and not (source.imaging and len(s.shape) == 3)]
     ranges, counts = _measure(source, [stream for stream in measured if stream.name not in source.forms])
@@ -45,12 +61,13 @@ def describe(opening: Opening) -> dict[str, Any]:
     ]
     names = source.classes or ()
     return {
-        "format": _FORMATS.get(opening.function, f".{opening.function}"),
         "rows": len(source),
         "streams": streams,
         "features": features,
-        "classes": [{"id": label, "class": names[label], "rows": counts[label]} for label in sorted(counts)],
-        "python": str(opening),
+        "classes": [
+            {"id": label, "class": names[label] if 0 <= label < len(names) else None, "rows": counts[label]}
+            for label in sorted(counts)
+        ],
     }
 
 

@@ -11,9 +11,10 @@ from rich import box
 from rich.table import Table
 
 from reader import cntk
-from reader.cli import data, terminal
+from reader.cli import data, summary, terminal
 from reader.data_reader import DataReader
 from reader.errors import ArgumentError
+from reader.sources import Source
 from reader.support.dtypes import Array, Ids, float_dtype
 from reader.testing.cases import Case
 from reader.testing.sweep import Axes, Result, run_case
@@ -30,9 +31,11 @@ def reader_arguments(file: Path | None, given: dict[str, Any], config: str | Non
     if config is not None:
         arguments = cntk.reader_arguments(cntk.parse_text(config), file, None, {})
     else:
-        source = data.opening(file, given).source() if file else data.generated()
+        source = _opened(file, given) if file else data.generated()
         classes = len(source.classes or ())
-        transforms = {"labels": OneHot(classes)} if 0 < classes <= _MOST_ONE_HOT_CLASSES else {}
+        # A negative id marks a row without a class, which has no one-hot form.
+        one_hot = 0 < classes <= _MOST_ONE_HOT_CLASSES and min(summary.label_counts(source), default=0) >= 0
+        transforms = {"labels": OneHot(classes)} if one_hot else {}
         arguments = {"source": source, "transforms": transforms, "dtype": "float32", "device": "auto"}
     source = arguments["source"]
     if source.imaging or any(form.sequence for form in source.forms.values()):
@@ -40,6 +43,14 @@ def reader_arguments(file: Path | None, given: dict[str, Any], config: str | Non
             "The sweep compares rows with the file's, so it takes no sequences, image files or ImageReader."
         )
     return {**arguments, "transforms": {**arguments["transforms"], **dict.fromkeys(source.forms, Dense())}}
+
+
+def _opened(file: Path, given: dict[str, Any]) -> Source:
+    plan = data.plan(file, given, strict=True)
+    source = plan.source()
+    for note in plan.notes():
+        terminal.console(stderr=True).print(note)
+    return source
 
 
 def run(arguments: dict[str, Any], axes: Axes, passes: int, *, as_json: bool) -> bool:

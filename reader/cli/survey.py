@@ -1,0 +1,28 @@
+"""What a plan must know of a table that its source does not tell."""
+
+from pathlib import Path
+
+from reader.cli.opening import Opening
+from reader.sources.tables import columnar, source
+from reader.sources.tables.assembly import sample_of
+from reader.support.extras import from_extra
+
+
+def distinct_cells(opening: Opening) -> list[list[str]]:
+    """Those of each categorical column, from a pass that keeps no rows."""
+    module = columnar if opening.function == "parquet" else source
+    defaults = getattr(module, opening.function).__kwdefaults__
+    (file,), request = module._files(opening.path, **{**defaults, **opening.options})
+    vocabularies = request.vocabularies()
+    file.settle(vocabularies, lambda parts: sample_of(parts, 0), True)
+    return [list(vocabulary.codes) for vocabulary in vocabularies[-len(opening.options["categorical"]) :]]
+
+
+def pandas_index(path: Path) -> list[str]:
+    """The stored columns that `sources.parquet` passes over unless they are asked for by name."""
+    arrow = from_extra("pyarrow", "parquet")
+    with arrow.memory_map(str(path)) as file:
+        readers = {b"PAR1": from_extra("pyarrow.parquet", "parquet").ParquetFile, b"ARRO": arrow.ipc.open_file}
+        opened = readers.get(file.read_at(4, 0), arrow.ipc.open_stream)(file)
+        schema = getattr(opened, "schema_arrow", opened.schema)
+    return [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)]
