@@ -235,7 +235,7 @@ def test_a_killed_conversion_is_not_taken_for_a_whole_one(tmp_path, write):
     for path in (draft, tmp_path / "set"):
         with pytest.raises(DataError, match="did not finish"):
             sources.shards(path)
-    assert f"{draft} is an unfinished" in run("convert", write("1 2\n0 3\n"), tmp_path / "set").stdout
+    assert f"{draft} is an unfinished" in run("convert", write("x y\n1 2\n0 3\n"), tmp_path / "set").stdout
 
 
 @pytest.mark.parametrize(
@@ -260,7 +260,7 @@ MORE_FILES = {
         gzip.compress(
             ("c;x;kind\n" + "".join(f"{'rgb'[i // 400]};{i},5;{'zya'[i // 400]}\n" for i in range(1200))).encode()
         ),
-        [],
+        ["--label", "kind"],
     ),
     "late.csv": ("".join(f"{i};{i};1\n" for i in range(900)) + "1,5;2;0\n", ["--label", "last"]),
     "columns.npy": (saved(np.save, np.arange(600).astype(">i4").reshape(20, 30).T), []),
