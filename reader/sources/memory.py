@@ -10,7 +10,9 @@ from reader.errors import ArgumentError
 from reader.native.segments import offsets_of
 from reader.sources.base import Piece, Source, Stream
 from reader.sources.mapped import Columns, mapped_files
+from reader.sources.mixed_numbers import column_names, refuse_rounded, refuse_rounded_parts
 from reader.sources.ragged import Sequences, Sparse, form_of, scipy_sparse
+from reader.sources.tensors import TensorWatch, anchored
 from reader.support.dtypes import Array, DType, Ids, is_real
 
 
@@ -28,6 +30,7 @@ class Arrays(Source):
         if len(set(lengths.values())) != 1:
             raise ArgumentError(f"Every stream needs one row for each sample, but the lengths are {lengths}.")
         self.arrays = Columns(arrays)
+        self._tensors = TensorWatch(self.arrays)
         self._files = mapped_files(arrays.values(), frozen=frozen)
         self.stored, self.classes, self.categories = (self.arrays,), classes, dict(categories or {})
         self.streams = tuple(Stream(name, a.shape[1:], _native(a.dtype)) for name, a in arrays.items())
@@ -40,7 +43,12 @@ class Arrays(Source):
     def locate(self, ids: Ids) -> list[Piece]:
         for file in self._files:
             file.check()
+        self._tensors.refresh()
         return [Piece(self.arrays, ids)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._tensors.refresh()
+        return self.__dict__
 
 
 def _native(dtype: DType) -> DType:
@@ -54,7 +62,11 @@ def arrays(**streams: Any) -> Source:
     """
     if not streams:
         raise ArgumentError("sources.arrays needs a stream, as in sources.arrays(features=x, labels=y).")
-    return Arrays({name: _as_column(name, value) for name, value in streams.items()})
+    source = Arrays({name: _as_column(name, value) for name, value in streams.items()})
+    names = column_names(streams.get("features"))
+    if names and all(isinstance(name, str) for name in names):
+        source.feature_names = names
+    return source
 
 
 def sequences(items: Any, *, offsets: Any = None) -> Sequences:
@@ -87,8 +99,9 @@ def _as_column(name: str, value: Any) -> Any:
             return _as_column(name, scipy_sparse().vstack([row.reshape(1, -1) for row in value]))
         if _is_sparse(value[0]) or _differ_in_length(value):
             return _packed(name, value)
+    array = anchored(_as_array(name, value))
     # A data frame keeps each column together, which is the slowest way to gather rows.
-    return np.ascontiguousarray(_as_array(name, value)) if hasattr(value, "columns") else _as_array(name, value)
+    return np.ascontiguousarray(array) if hasattr(value, "columns") else array
 
 
 def _as_array(name: str, value: Any) -> Array:
@@ -101,6 +114,7 @@ def _as_array(name: str, value: Any) -> Array:
         raise ArgumentError(f"{name} cannot be made into one array on the host: {error}") from error
     if array.ndim == 0:
         raise ArgumentError(f"{name} is a single {type(value).__name__}; give an array with one sample a row.")
+    refuse_rounded(name, value, array)
     return array
 
 
@@ -123,6 +137,8 @@ def _packed(name: str, items: Any) -> Sequences:
             samples = np.concatenate([part for part in parts if len(part)] or parts)
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise ArgumentError(f"{name} must list sequences whose samples all have one shape: {error}") from error
+    if isinstance(samples, np.ndarray):
+        refuse_rounded_parts(name, parts, samples)
     lengths = np.array([part.shape[0] for part in parts], np.int64)
     return Sequences(offsets_of(lengths), _plain(name, _as_column(name, samples)))
 
