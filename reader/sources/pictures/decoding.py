@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from reader.errors import DataError, ReaderError
+from reader.sources.pictures.depth import as_eight_bits
 from reader.sources.pictures.plain import as_plain
 from reader.support.dtypes import Array
 from reader.support.extras import from_extra
@@ -124,10 +125,12 @@ class Picture:
         return np.ascontiguousarray(pixels)
 
     def _convert(self, image: Any) -> Array:
+        if image.mode in ("RGBA", "LA") or (image.mode == "P" and self._mode != "mask" and image.has_transparency_data):
+            self._refuse_drawn_in_alpha(image)
         if self._mode == "mask":
             return self._classes(image)
-        if image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PPM", "PNG")):
-            image = _pillow()[0].fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
+        if (levels := as_eight_bits(self.path, image)) is not None:
+            image = _pillow()[0].fromarray(levels)
         if "transparency" in image.info or image.mode == "LAB":
             image = image.convert("RGBA")
         pixels = np.asarray(image.convert("L" if self._mode == "grey" else "RGB")).reshape(
@@ -135,11 +138,22 @@ class Picture:
         )
         return pixels[..., ::-1] if self._mode == "bgr" else pixels
 
+    def _refuse_drawn_in_alpha(self, image: Any) -> None:
+        *colours, alpha = (image.convert("RGBA") if image.mode == "P" else image).getextrema()
+        if alpha[0] < alpha[1] and all(least == most for least, most in colours):
+            raise DataError(
+                f"{self.path} is drawn only in its alpha channel, and would be blank without it. "
+                "Paste it on a background, or save that channel as a grey picture."
+            )
+
     def _classes(self, image: Any) -> Array:
         """A palette's indices, or the values as stored."""
+        if image.format in ("JPEG", "MPO"):
+            raise DataError(f"{self.path} is a JPEG, whose compression invents class ids at edges. Save masks as PNG.")
         values = np.asarray(image).reshape(image.height, image.width, -1)
         coloured = values.shape[2] > 2 and (values[..., :3] != values[..., :1]).any()
-        classes = values[..., :1].astype(np.uint8)
+        with np.errstate(invalid="ignore"):
+            classes = values[..., :1].astype(np.uint8)
         if values.dtype == bool:
             return np.minimum(classes, 1)
         if coloured or (classes != values[..., :1]).any():
