@@ -9,7 +9,7 @@ from reader.sources.base import Source
 from reader.sources.files import FilePath
 from reader.sources.labels.classes import NumberedClasses
 from reader.sources.pictures.column import Pictures
-from reader.sources.pictures.label_files import class_id, label_file, number_rows
+from reader.sources.pictures.label_files import class_checker, label_files, number_rows
 from reader.sources.pictures.listing import list_images
 from reader.support.arguments import whole_number
 
@@ -29,23 +29,19 @@ def boxes(
     """`boxes` has a slot of (x, y, width, height, class) for each object, in fractions of the image, and `count` says
     how many are filled."""
     listing = list_images(path, classes, part, labelled=False)
-    found = []
-    for file in map(label_file, listing.paths):
+    found, files, class_id = [], label_files(listing.paths), class_checker(listing.classes)
+    for file in files:
         rows = []
         for place, (label, *box) in number_rows(file, 5) if file.exists() else ():
             if min(box) < -_SLACK or max(box) > 1 + _SLACK or min(box[2:]) <= 0:
                 raise DataError(f"{place}: {box} must be a centre and a size above zero, as fractions of the image.")
-            rows.append([*box, class_id(place, label, listing.classes)])
+            rows.append([*box, class_id(place, label)])
         found.append(rows)
     count = np.array(list(map(len, found)), np.int64)
     if not count.any():
-        raise DataError(
-            f"{path}: no image has a box. The first one's labels were sought at {label_file(listing.paths[0])}."
-        )
+        raise DataError(f"{path}: no image has a box. The first one's labels were sought at {files[0]}.")
     if slots is not None and whole_number("slots", slots, 1) < count.max():
-        raise DataError(
-            f"{label_file(listing.paths[count.argmax()])} has {count.max()} boxes, more than slots={slots}."
-        )
+        raise DataError(f"{files[count.argmax()]} has {count.max()} boxes, more than slots={slots}.")
     padded = np.zeros((len(found), slots or count.max(), 5), np.float32)
     padded[np.arange(padded.shape[1]) < count[:, None]] = [box for rows in found for box in rows]
     return Pictures(

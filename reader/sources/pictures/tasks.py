@@ -9,8 +9,9 @@ import numpy as np
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Imaging, Source
 from reader.sources.files import FilePath, FilePaths
+from reader.sources.labels.spelling import normalized
 from reader.sources.pictures.column import Pictures
-from reader.sources.pictures.label_files import class_id, label_file, number_rows
+from reader.sources.pictures.label_files import class_checker, label_files, number_rows
 from reader.sources.pictures.listing import list_images
 from reader.support.arguments import whole_number
 
@@ -31,11 +32,12 @@ def tagged(path: FilePath, *, classes: Any, part: str = "train", color: str = "r
     """Multi-hot `labels`, from a file of class ids for each image. An image with no such file has no tag."""
     paths, names, _, skipped = list_images(path, classes, part, labelled=False)
     labels = np.zeros((len(paths), _count(names)), np.float32)
-    for row, file in zip(labels, map(label_file, paths)):
+    files, class_id = label_files(paths), class_checker(names)
+    for row, file in zip(labels, files):
         for place, tags in number_rows(file, None) if file.exists() else ():
-            row[[class_id(place, tag, names) for tag in tags]] = 1
+            row[[class_id(place, tag) for tag in tags]] = 1
     if not labels.any():
-        raise DataError(f"{path}: no image has a tag. The first one's were sought at {label_file(paths[0])}.")
+        raise DataError(f"{path}: no image has a tag. The first one's were sought at {files[0]}.")
     return Pictures(
         {"features": paths}, {"labels": labels}, color=color, cache_bytes=cache_bytes, classes=names, skipped=skipped
     )
@@ -49,16 +51,18 @@ def masks(
     if masks is None:
         paths = [image for image in listing.paths if not Path(image).stem.endswith("-label")]
         folders = sorted({os.path.dirname(image) for image in paths})
-        known = {file for folder in folders for file in list_images(folder, None, part, labelled=False).paths}
+        known = {file for folder in folders for file in list_images(folder, None, "train", labelled=False).paths}
         wanted, names = [_stem(image) + "-label" for image in paths], list(map(_stem, known))
     else:
-        paths, known = listing.paths, set(list_images(masks, None, part, labelled=False).paths)
+        own_part = part if str(masks).lower().endswith(".data") else "train"
+        paths, known = listing.paths, set(list_images(masks, None, own_part, labelled=False).paths)
         # The masks may mirror the images' subfolders, or lie in one folder.
         unique = len({Path(image).stem for image in paths}) == len(set(paths))
         wanted, names = (_names(list(files), whole=not unique) for files in (paths, known))
     partners: dict[str, list[str]] = {}
     for name, file in zip(names, known):
-        partners.setdefault(name, []).append(file)
+        partners.setdefault(normalized(name), []).append(file)
+    wanted = list(map(normalized, wanted))
     for image, name in zip(paths, wanted):
         if len(partners.get(name, ())) != 1:
             raise DataError(f"{image} needs just one mask named {name}, but has {sorted(partners.get(name, ()))}.")
@@ -86,9 +90,10 @@ def compared(path: FilePath, *, classes: Any, part: str = "train", color: str = 
     if len(paths) % 2:
         raise DataError(f"{path} has {len(paths)} images, so the last has no partner.")
     best = np.zeros((len(paths), _count(names)))
-    for row, file in zip(best, map(label_file, paths)):
+    class_id = class_checker(names)
+    for row, file in zip(best, label_files(paths)):
         for place, (label, overlap) in number_rows(file, 2):
-            index = class_id(place, label, names)
+            index = class_id(place, label)
             row[index] = max(row[index], overlap)
     wins = np.stack([(best[::2] > 0.5) & (best[1::2] < 0.5), (best[::2] < 0.5) & (best[1::2] > 0.5)], axis=-1)
     labels = np.where(wins.any(axis=-1, keepdims=True), wins, UNDECIDED).astype(np.float32)
