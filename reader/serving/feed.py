@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from reader.minibatch import Minibatch
 from reader.serving.pipeline import Pipeline
+from reader.sources.sharded.storage import Unavailable
 from reader.support.dtypes import Ids
 from reader.timeline import Run, Schedule, Shard, positions_of
 
@@ -45,6 +46,8 @@ class Feed(NamedTuple):
             block = started.popleft()
             try:
                 minibatches = self._finish(block)
+            except Unavailable:
+                raise
             except Exception:
                 if len(block.runs) > 1 or block.runs[0].steps > 1:
                     yield from self._up_to_fault(block.runs)

@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from functools import partial
 from threading import Event
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reader.sources.base import Piece, Source
+from reader.sources.sharded.storage import Unavailable
 from reader.support.dtypes import Ids
 from reader.support.workers import Workers, unwanted
 from reader.timeline import Order, Run, Shard
@@ -102,7 +103,9 @@ class ReadAhead(Source):
         if window is None or (needed and not window.needed and window.failed):
             places = span if self._holds_all else self._order.own_places(span, self._shard, self._run)
             window = _Window(places, Future(), Event(), needed)
-            self._workers.put(partial(_load, self._base, None if self._holds_all else self._order, window))
+            self._workers.put(
+                partial(_load, self._base, None if self._holds_all else self._order, window, self._windows)
+            )
         self._windows[span] = window._replace(needed=needed or window.needed)
 
     def locate_at(self, ids: Ids, positions: Ids) -> list[Piece]:
@@ -123,9 +126,13 @@ class ReadAhead(Source):
         return pieces
 
 
-def _load(base: Source, order: Order | None, window: _Window) -> None:
+def _load(base: Source, order: Order | None, window: _Window, windows: dict[range, _Window]) -> None:
+    if window.held.done():
+        return
     token = unwanted.set(window.unwanted)
     try:
+        if window.unwanted.is_set():
+            raise CancelledError
         places = np.arange(window.places.start, window.places.stop, dtype=np.int64)
         ids = order.rows_at(places) if order else places
         del places
@@ -140,6 +147,11 @@ def _load(base: Source, order: Order | None, window: _Window) -> None:
             rows[piece.slots], owners[piece.slots] = piece.rows, index
         window.held.set_result(_Held(pieces, rows, owners))
     except BaseException as error:
+        if isinstance(error, Unavailable) and not window.unwanted.is_set():
+            # The windows in the queue would each wait as long for the same server.
+            for other in list(windows.values()):
+                if other.held is not window.held and not other.held.done():
+                    other.held.set_exception(error)
         window.held.set_exception(error)
     finally:
         unwanted.reset(token)

@@ -17,6 +17,10 @@ class Missing(DataError):
     """There is no such file."""
 
 
+class Unavailable(DataError):
+    """The storage's own retries are used up, so a caller that asked again would only repeat the wait."""
+
+
 class Storage(Protocol):
     threads: int
     """How many calls to keep in flight."""
