@@ -6,43 +6,31 @@ import secrets
 import subprocess
 import sys
 import threading
+from functools import cached_property
 from multiprocessing.managers import BaseManager
-from typing import Any, NamedTuple
+from typing import Any
 
 from reader.errors import ArgumentError
+from reader.sources.sharded import answers
+from reader.sources.sharded.answers import Answer, Failure, Span
+from reader.sources.sharded.links import links_to
+from reader.sources.sharded.plain_http import PlainHttp
 from reader.support.extras import from_extra
-
-_CAUSES = {
-    "timed ?out|kind: Timeout": "the server did not answer in time",
-    "certificate": "the server's certificate is not trusted",
-    "dns error|lookup": "the host's name is unknown",
-    "/latest/api/token|/latest/meta-data": "no credentials were found. Set them, or pass skip_signature=True",
-    "redirect": "the server redirects. Check the region",
-    "refused|connect error": "no connection could be made",
-}
-
-
-class Answer(NamedTuple):
-    content: Any
-    size: int
-    """Of the whole file."""
-
-
-class Failure(NamedTuple):
-    cause: str
-    status: int = 0
-    may_pass: bool = True
 
 
 class Client:
+    """obstore is the fast way. urllib stands in while the server throttles, and where it states no length."""
+
     def __init__(self, url: str, options: dict[str, Any], *, copies: bool = False) -> None:
         self._obstore, self._copies = from_extra("obstore", "remote"), copies
         # Plain HTTP is used only where a URL or an endpoint says so.
-        settings = {"allow_http": True, **options.pop("client_options", {})}
+        self._settings = {"allow_http": True, **options.pop("client_options", {})}
+        self._throttled = self._sends_chunks = False
         try:
             self._store = self._obstore.store.from_url(
-                url, client_options=settings, retry_config={"max_retries": 0}, **options
+                url, client_options=self._settings, retry_config={"max_retries": 0}, **options
             )
+            self._link = links_to(self._store)
             return
         except (self._obstore.exceptions.BaseError, TypeError, ValueError):
             pass  # Raised below, so that the client's error is not attached.
@@ -51,28 +39,50 @@ class Client:
             "http or https URL, and options of obstore.store.from_url."
         )
 
-    def get(self, name: str, span: tuple[int, int] | None) -> Answer | Failure:
+    def get(self, name: str, span: Span) -> Answer | Failure:
+        if self._sends_chunks and span:
+            return self._by_urllib(name, span)
+        outcome = self._by_urllib(name, span) if self._throttled else None
+        # A store may refuse a signed URL and yet serve obstore, so only obstore's refusal counts.
+        if outcome is None or (isinstance(outcome, Failure) and not (outcome.throttled or outcome.retry_after)):
+            outcome = self._by_obstore(name, span)
+        if outcome is answers.NO_LENGTH and self._link:
+            self._sends_chunks |= bool(span)
+            outcome = self._by_urllib(name, span)
+        self._throttled = bool(self._link) and isinstance(outcome, Failure) and outcome.throttled
+        return outcome
+
+    def _by_obstore(self, name: str, span: Span) -> Answer | Failure:
         try:
             response = self._store.get(name, options={"range": span} if span else {})
-            size, content = response.meta["size"], response.bytes()
+            size, encoding = response.meta["size"], response.attributes.get("Content-Encoding")
+            content = response.bytes()
         except (self._obstore.exceptions.BaseError, OSError, ValueError) as error:
             return _failure(error)
-        if span and size >= span[1] and len(content) != span[1] - span[0]:
-            return Failure("the answer had the wrong length")
-        return Answer(bytes(content) if self._copies else content, size)
+        return answers.checked(Answer(bytes(content) if self._copies else content, size), span, encoding)
+
+    def _by_urllib(self, name: str, span: Span) -> Answer | Failure:
+        assert self._link
+        try:
+            return self._plain_http.get(self._link(name), span)
+        except (self._obstore.exceptions.BaseError, OSError, ValueError) as error:
+            return _failure(error)
+
+    @cached_property
+    def _plain_http(self) -> PlainHttp:
+        """Made on first need, since loading the trusted certificates is slow."""
+        return PlainHttp(self._settings)
 
 
 def _failure(error: Exception) -> Failure:
     text = str(error)
     if isinstance(error, FileNotFoundError):
-        return Failure("", 404)
+        return answers.from_status(404)
     if re.search("NotPartial|RangeNotSupported", text):
-        return Failure("the server ignores Range requests", may_pass=False)
+        return answers.IGNORES_RANGES
     if found := re.search(r"status code: (\d{3})", text):
-        status = int(found[1])
-        return Failure(f"HTTP {status}", status, status >= 500 or status in (408, 429))
-    causes = (cause for pattern, cause in _CAUSES.items() if re.search(pattern, text, re.IGNORECASE))
-    return Failure(next(causes, "the connection was dropped"))
+        return answers.from_status(int(found[1]))
+    return answers.NO_LENGTH if "MissingContentLength" in text else answers.from_message(text)
 
 
 class _Helper(BaseManager):

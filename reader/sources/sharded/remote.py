@@ -1,23 +1,25 @@
 """A converted folder behind a URL. No message of the client's is passed on, since one may quote a credential."""
 
 import base64
+import gzip
 import os
-import random
-import threading
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 
 import numpy as np
 
 from reader.errors import ArgumentError, DataError
 from reader.sources.sharded import client
+from reader.sources.sharded.answers import Answer, Span
 from reader.sources.sharded.credentials import Credentials
 from reader.sources.sharded.manifest import NAME
-from reader.sources.sharded.storage import Missing, Runs, check_size
+from reader.sources.sharded.retries import Retries
+from reader.sources.sharded.storage import Missing, Runs, Unavailable, check_size
 from reader.support.extras import from_extra
-from reader.support.workers import unwanted
+from reader.support.workers import share_out
 
 _PUBLIC_OPTIONS = (
     "endpoint",
@@ -26,16 +28,19 @@ _PUBLIC_OPTIONS = (
     "skip_signature",
     "virtual_hosted_style_request",
     "request_payer",
+    "account_name",
 )
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 10.0
-# Ranks must not all come back at the same moment. The global generator belongs to the user.
-_JITTER = random.SystemRandom()
+_AZURE_SCHEMES = ("az", "azure", "adl", "abfs", "abfss")
+_AZURE_HOSTS = tuple(
+    f".{service}.{domain}" for service in ("blob", "dfs") for domain in ("core.windows.net", "fabric.microsoft.com")
+)
 
 
 def public_url(url: str) -> str:
     """With no user, password or query."""
     parts = urlsplit(_checked(url))
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.removesuffix(NAME).rstrip('/')}"
+    host = parts.netloc.rpartition("@")[2] if _has_user(parts) else parts.netloc
+    return f"{parts.scheme}://{host}{parts.path.removesuffix(NAME).rstrip('/')}"
 
 
 def is_public(option: str, value: object) -> bool:
@@ -51,26 +56,40 @@ def _checked(url: str) -> str:
     raise ArgumentError("The URL is malformed. Write any /, ? or # in a password as %2F, %3F or %23.")
 
 
+def _has_user(parts: SplitResult) -> bool:
+    """In abfss://CONTAINER@ACCOUNT.dfs.core.windows.net, what looks like one is the container."""
+    return parts.username is not None and (parts.password is not None or parts.scheme not in _AZURE_SCHEMES)
+
+
+def _has_sas(parts: SplitResult) -> bool:
+    on_azure = parts.scheme == "https" and (parts.hostname or "").endswith(_AZURE_HOSTS)
+    return (on_azure or parts.scheme in _AZURE_SCHEMES) and "sig" in parse_qs(parts.query)
+
+
 class Remote:
     threads, call_bytes = 32, 0
 
-    def __init__(self, url: str, options: Mapping[str, Any], retries: int) -> None:
+    def __init__(self, url: str, options: Mapping[str, Any], retries: int | None) -> None:
         from_extra("obstore", "remote")
         parts, self._url, self._retries = urlsplit(_checked(url)), public_url(url), retries
         if "retry_config" in options:
             raise ArgumentError("retry_config is not used, since whole reads are retried here. Pass retries=.")
         options = {**options.get("config", {}), **{name: v for name, v in options.items() if name != "config"}}
         secret = {name: value for name, value in options.items() if not is_public(name, value)}
-        if parts.username is not None:
-            pair = unquote(parts.username), unquote(parts.password or "")
+        if _has_user(parts):
+            pair = unquote(parts.username or ""), unquote(parts.password or "")
             if parts.scheme.startswith("http"):
                 header = {"Authorization": f"Basic {base64.b64encode(':'.join(pair).encode()).decode()}"}
                 secret["client_options"] = {"default_headers": header, **secret.get("client_options", {})}
             else:
                 secret.update(access_key_id=pair[0], secret_access_key=pair[1])
+        if _has_sas(parts):
+            # obstore drops an Azure URL's query, and would prefer a key from the environment.
+            secret = {"sas_key": parts.query, "credential_type": "sas_token", **secret}
         self._options = {name: value for name, value in options.items() if name not in secret}
         self._credentials = Credentials(secret, parts.query)
-        self._pid, self._client = 0, None
+        self._pid = 0
+        self._client: tuple[Any, Retries] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_pid": 0, "_client": None}
@@ -79,7 +98,13 @@ class Remote:
         return f"{self._url}/{name}"
 
     def whole(self, name: str) -> bytes:
-        return bytes(self._get(name, None)[0])
+        fetched: list[bytes] = []
+        # On a thread, since obstore does not return for Ctrl-C.
+        share_out([lambda: fetched.append(bytes(self._get(name, None).content))], 1)
+        # A store serves a file as it was uploaded, which may be with Content-Encoding: gzip.
+        with suppress(gzip.BadGzipFile, EOFError, zlib.error):
+            return gzip.decompress(fetched[0])
+        return fetched[0]
 
     def read(self, name: str, size: int, runs: Runs) -> Iterator[None]:
         for start, out in runs:
@@ -89,27 +114,26 @@ class Remote:
             np.asarray(out)[:] = np.frombuffer(content, np.uint8)
             yield
 
-    def _connected(self) -> Any:
-        if self._pid != os.getpid():
+    def _connected(self) -> tuple[Any, Retries]:
+        if self._client is None or self._pid != os.getpid():
             secret, query = self._credentials.reveal()
             url = f"{self._url}?{query}" if query else self._url
-            self._client, self._pid = client.connect(url, {**self._options, **secret}), os.getpid()
+            self._client = client.connect(url, {**self._options, **secret}), Retries(self._retries)
+            self._pid = os.getpid()
         return self._client
 
-    def _get(self, name: str, span: tuple[int, int] | None) -> tuple[Any, int]:
-        event, place = unwanted.get() or threading.Event(), self.place(name)
-        for attempt in range(self._retries + 1):
-            answer = self._connected().get(name, span)
-            if not isinstance(answer, client.Failure):
-                return answer.content, answer.size
-            if answer.status == 404:
-                raise Missing(f"{place} is missing.")
-            if answer.status == 416:
-                raise DataError(f"{place} is shorter than the manifest says. Copy it again.")
-            if answer.status in (401, 403):
-                hint = " A pickle holds none, so set them in the environment." * self._credentials.lost
-                raise DataError(f"{place}: access is denied (HTTP {answer.status}). Check the credentials.{hint}")
-            pause = min(_FIRST_PAUSE_S * 2 ** min(attempt, 30), _LONGEST_PAUSE_S) * _JITTER.uniform(0.5, 1)
-            if not answer.may_pass or attempt == self._retries or event.wait(pause):
-                break
-        raise DataError(f"{place} could not be read in {attempt + 1} attempt(s): {answer.cause}.")
+    def _get(self, name: str, span: Span) -> Answer:
+        connection, retries = self._connected()
+        outcome, attempts = retries.run(lambda: connection.get(name, span))
+        if isinstance(outcome, Answer):
+            return outcome
+        place = self.place(name)
+        if outcome.status == 404:
+            raise Missing(f"{place} is missing.")
+        if outcome.status == 416:
+            raise DataError(f"{place} is shorter than the manifest says. Copy it again.")
+        if outcome.status in (401, 403):
+            hint = " A pickle holds none, so set them in the environment." * self._credentials.lost
+            raise DataError(f"{place}: access is denied (HTTP {outcome.status}). Check the credentials.{hint}")
+        kind = Unavailable if outcome.may_pass else DataError
+        raise kind(f"{place} could not be read in {attempts} attempt(s): {outcome.cause}.")
