@@ -28,9 +28,13 @@ _SMALLEST_POOLED, _SHORTEST_KEPT = 1 << 21, 1 << 16
 _SHORTEST_READ, _FEW_READS = 1 << 12, 16
 
 
-def shards(location: FilePath, *, retries: int = 6, **options: Any) -> Source:
-    """A folder that `convert` wrote, by path or URL. `options` are for the storage, as in `endpoint=` or `region=`."""
-    retries = whole_number("retries", retries)
+def shards(location: FilePath, *, retries: int | None = None, **options: Any) -> Source:
+    """A folder that `convert` wrote, by path or URL. `options` are for the storage, as in `endpoint=` or `region=`.
+
+    A failed request is made again `retries` times. By default that is six times, or for five minutes if the server
+    throttles.
+    """
+    retries = None if retries is None else whole_number("retries", retries)
     storage: Storage
     if url := as_url(location):
         storage = Remote(url, options, retries)
