@@ -1,5 +1,6 @@
 """Servers on the loopback interface: a real S3 one, and an HTTP one that misbehaves on request."""
 
+import gzip
 import http.client
 import json
 import re
@@ -66,13 +67,17 @@ def bucket(port):
 
 
 class Relay(ThreadingHTTPServer):
-    """Answers from `origin(path, headers)`. Each request for a shard first takes a fault from `faults`."""
+    """Answers from `origin(path, headers)`. Each request for a shard first takes a fault from `faults`.
+
+    `framing` is "length", "chunked" or "close". Files whose names hold `gzipped` are sent compressed.
+    """
 
     request_queue_size = 128
 
     def __init__(self, origin):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.origin, self.faults, self.sent, self.seen = origin, [], [], []
+        self.framing, self.gzipped = "length", None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def handle_error(self, request, address):
@@ -95,13 +100,21 @@ class _Handler(BaseHTTPRequestHandler):
             status, headers = 200, {}
         if isinstance(fault, int):  # As S3 does, it quotes the request.
             status, headers, body = fault, {}, f"{self.path} {self.headers}".encode()
-        self.close_connection = fault in ("hang up", "cut")
+        if server.gzipped and server.gzipped in self.path:
+            headers, body = {**headers, "Content-Encoding": "gzip"}, gzip.compress(body)
+        self.close_connection = fault in ("hang up", "cut") or server.framing == "close"
         if fault != "hang up":
-            self.send_response(status)
-            for name, value in {**headers, "Content-Length": len(body)}.items():
+            server.sent.append(len(body) * (".npy" in self.path))
+            if server.framing == "chunked":
+                headers = {**headers, "Transfer-Encoding": "chunked"}
+                parts = [body[start : start + 100] for start in range(0, len(body), 100)]
+                body = b"".join(b"%x\r\n%s\r\n" % (len(part), part) for part in [*parts, b""])
+            elif server.framing == "length":
+                headers = {**headers, "Content-Length": len(body)}
+            self.send_response_only(status)
+            for name, value in headers.items():
                 self.send_header(name, value)
             self.end_headers()
-            server.sent.append(len(body) * (".npy" in self.path))
             self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
 
     def log_message(self, *arguments):

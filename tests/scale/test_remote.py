@@ -11,13 +11,16 @@ import subprocess
 import sys
 import threading
 import traceback
+from concurrent.futures import wait
+from email.utils import formatdate
 from types import SimpleNamespace
+from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
 import pytest
 
 from reader import ArgumentError, DataError, DataReader, sources
-from reader.sources.sharded import remote
+from reader.sources.sharded import remote, retries
 from tests.scale import servers
 from tests.scale.test_shards import DAMAGE, ORDER
 from tests.support import counting, ids_of, reader_threads
@@ -30,7 +33,17 @@ def closed_world(monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_METADATA_ENDPOINT", "http://127.0.0.1:1")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    monkeypatch.setattr(remote, "_FIRST_PAUSE_S", 0.001)
+    monkeypatch.setattr(retries, "_FIRST_PAUSE_S", 0.001)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The real pauses, on a clock that only they move."""
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(retries, "_FIRST_PAUSE_S", 0.1)
+    monkeypatch.setattr(retries, "monotonic", lambda: clock.now)
+    monkeypatch.setattr(retries, "_sleep", lambda seconds: setattr(clock, "now", clock.now + seconds + 1e-9))
+    return clock
 
 
 @pytest.fixture(scope="module")
@@ -136,7 +149,8 @@ def test_a_lasting_fault_names_the_shard(site, fault, message):
 def test_a_damaged_shard_is_named(site, message):
     DAMAGE[message](site.folder / "shard-00001.npy")
     site.upload()
-    text = failure_of(lambda: list(DataReader(site.open(), 50)))
+    with DataReader(site.open(), 50) as reader:
+        text = failure_of(lambda: list(reader))
     assert "shard-00001.npy" in text and message in text
 
 
@@ -147,6 +161,227 @@ def test_a_missing_manifest_and_a_dead_server(site):
     assert "did not finish" in failure_of(site.open)
     site.relay.__exit__()
     assert "no connection" in failure_of(lambda: pickle.loads(pickle.dumps(source)).read([0]))
+
+
+def test_a_refused_connection_fails_in_seconds(clock):
+    assert "7 attempt(s): no connection" in failure_of(lambda: sources.shards("http://127.0.0.1:1/set"))
+    assert clock.now < 7
+
+
+@pytest.mark.parametrize("options", [{}, {"chunk": False}, {"num_workers": 0}, {"shuffle": False}], ids=str)
+def test_a_failure_costs_one_series_and_the_next_call_makes_another(site, monkeypatch, options):
+    monkeypatch.setattr("reader.serving.feed._MOST_STEPS", 2)
+    run_series, spent = retries.Retries.run, []
+
+    def counted(self, request):
+        outcome, attempts = run_series(self, request)
+        spent.extend([attempts] * (attempts > 1))
+        return outcome, attempts
+
+    monkeypatch.setattr(retries.Retries, "run", counted)
+    monkeypatch.setattr(retries, "_FIRST_PAUSE_S", 0.05)
+    monkeypatch.setattr(remote.Remote, "threads", 1)
+    with DataReader(site.open(retries=2), 20, **{"num_workers": 1, **options}) as reader:
+        site.relay.faults += ["hang up"] * 999
+        assert "3 attempt" in failure_of(reader.GetMinibatch) and spent == [3]
+        assert "3 attempt" in failure_of(reader.GetMinibatch) and spent == [3, 3]
+        site.relay.faults.clear()
+        assert labels_of(iter(reader.GetMinibatch, None)) == ids_of(DataReader(site.local, 20, **options))
+
+
+def test_a_window_that_failed_ahead_of_need_does_not_end_training(site, monkeypatch):
+    monkeypatch.setattr("reader.serving.feed._MOST_STEPS", 1)
+    monkeypatch.setattr(remote.Remote, "threads", 1)
+    origin, failed = site.relay.origin, threading.Event()
+
+    def once_in_the_second_window(*request):
+        if sum(site.relay.sent) < ORDER["window"] * 24 or failed.is_set():
+            return origin(*request)
+        failed.set()
+        return 500, {}, b""
+
+    site.relay.origin = once_in_the_second_window
+    with DataReader(site.open(retries=0), 8, num_workers=1) as reader:
+        first = reader.GetMinibatch()
+        wait(window.held for window in reader._pipeline.read_ahead._windows.values())
+        assert failed.is_set()
+        assert labels_of([first, *iter(reader.GetMinibatch, None)]) == ids_of(DataReader(site.local, 8))
+
+
+def throttle(relay, clock, until, status=503, headers=dict):
+    """Gives the times at which requests come."""
+    origin, times = relay.origin, []
+
+    def answer(*request):
+        times.append(clock.now)
+        return (status, headers(), b"") if clock.now < until else origin(*request)
+
+    relay.origin = answer
+    return times
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("value", ["", "0", "-5", "soon", "Mon, 99 Jan 99999 00:00:00 GMT"])
+def test_minutes_of_throttling_are_outlasted(site, clock, status, value):
+    source = site.open()
+    times = throttle(site.relay, clock, 280, status, lambda: {"Retry-After": value})
+    assert source.read([400])["labels"].tolist() == [400]
+    assert len(times) < 70
+
+
+@pytest.mark.parametrize(("given", "least", "most"), [(None, 300, 310), (3, 0.35, 0.71), (0, 0, 0)])
+def test_throttling_ends_in_an_error_after_five_minutes_or_the_retries_given(site, clock, given, least, most):
+    source = site.open(retries=given)
+    times = throttle(site.relay, clock, np.inf)
+    text = failure_of(lambda: source.read([400]))
+    assert f"{len(times)} attempt(s): HTTP 503" in text and least <= clock.now <= most
+    assert given is None or len(times) == given + 1
+
+
+@pytest.mark.parametrize("given", [None, 2])
+@pytest.mark.parametrize(
+    "headers",
+    [{"Retry-After": 400}, {"Date": formatdate(1000, usegmt=True), "Retry-After": formatdate(1400, usegmt=True)}],
+    ids=["seconds", "date"],
+)
+def test_retry_after_is_honoured(site, clock, headers, given):
+    source = site.open(retries=given)
+    times = throttle(site.relay, clock, 400, 429, headers.copy)
+    assert source.read([400])["labels"].tolist() == [400]
+    # The second request is the first whose headers can be seen.
+    assert len(times) == 3 and 400 <= times[2] <= 441
+    source.read([0])
+    assert "object_store" in site.relay.seen[-1][1]["User-Agent"]
+
+
+def test_retry_after_holds_other_reads_back(site, clock):
+    source = site.open(retries=1)
+    times = throttle(site.relay, clock, 60, 429, lambda: {"Retry-After": 60})
+    assert "HTTP 429" in failure_of(lambda: source.read([400]))
+    assert source.read([0])["labels"].tolist() == [0] and len(times) == 3
+
+
+def test_a_wait_of_hours_is_an_error_at_once(site, clock):
+    source = site.open()
+    throttle(site.relay, clock, 1, 503, lambda: {"Retry-After": 7200})
+    assert "a wait of 7200 s" in failure_of(lambda: source.read([400])) and clock.now < 1
+
+
+@pytest.mark.parametrize("anonymous", [False, True])
+def test_retry_after_is_honoured_on_s3(site, clock, anonymous):
+    site.relay.origin = servers.from_folder(site.folder)
+    options = servers.s3_options(site.relay.server_port)
+    source = sources.shards("s3://data/a b", **options, skip_signature=anonymous)
+    times = throttle(site.relay, clock, 60, 503, lambda: {"Retry-After": 60})
+    assert source.read([400])["labels"].tolist() == [400] and len(times) == 3
+    link = urlsplit(site.relay.seen[-1][0])
+    assert link.path == "/data/a%20b/shard-00001.npy" and bool(link.query) != anonymous
+
+
+def test_a_store_that_refuses_signed_urls_still_outlasts_throttling(site, clock):
+    source = site.open()
+    site.relay.faults += [503, 403, 503, 403]
+    assert source.read([400])["labels"].tolist() == [400] and not site.relay.faults
+
+
+@pytest.mark.parametrize("opening", [False, True])
+def test_ctrl_c_and_closing_end_a_long_pause(site, monkeypatch, opening):
+    sleep, before = retries._sleep, reader_threads()
+    source, first = site.open(), threading.Lock()
+
+    def interrupted(seconds):
+        if seconds > 500 and first.acquire(blocking=False):
+            # Python can miss a signal that comes just as the main thread begins to wait.
+            sleep(0.1)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        sleep(min(seconds, 60))
+        assert seconds < 60, "the pause was not ended"
+
+    monkeypatch.setattr(retries, "_sleep", interrupted)
+    site.relay.origin = lambda *request: (429, {"Retry-After": 600}, b"")
+    with pytest.raises(KeyboardInterrupt), DataReader(site.open() if opening else source, 50) as reader:
+        reader.GetMinibatch()
+    for thread in reader_threads() - before:
+        thread.join(30)
+    assert reader_threads() <= before
+
+
+@pytest.mark.parametrize("gzipped", [None, "manifest"])
+@pytest.mark.parametrize("framing", ["length", "chunked", "close"])
+def test_any_framing_and_a_compressed_manifest_are_read(site, framing, gzipped):
+    site.relay.framing, site.relay.gzipped = framing, gzipped
+    site.relay.faults += ["cut"] * 5
+    assert labels_of(DataReader(site.open(), 50)) == ids_of(DataReader(site.local, 50))
+    assert all("Authorization" in headers or "Signature=" in path for path, headers in site.relay.seen)
+
+
+@pytest.mark.parametrize("framing", ["length", "chunked"])
+def test_a_compressed_shard_is_named_as_one(site, framing):
+    site.relay.framing, site.relay.gzipped = framing, ".npy"
+    assert "1 attempt(s): the server compresses" in failure_of(lambda: site.open().read([400]))
+
+
+@pytest.mark.parametrize(("fault", "message"), [("no range", "ignores Range"), (403, "denied"), (404, "missing")])
+def test_a_server_that_sends_chunks_has_its_faults_named(site, fault, message):
+    site.relay.framing = "chunked"
+    source = site.open()
+    source.read([0])
+    site.relay.faults += [fault]
+    assert message in failure_of(lambda: source.read([400]))
+
+
+def test_a_server_that_sends_chunks_is_held_to_the_time_out(site):
+    site.relay.framing, released = "chunked", threading.Event()
+    source = site.open(retries=0, client_options={"timeout": "1s 500ms"})
+    source.read([0])
+    site.relay.origin = lambda *request: released.wait(20)
+    assert "did not answer in time" in failure_of(lambda: source.read([400]))
+    released.set()
+
+
+def test_a_redirect_to_another_server_takes_no_credentials_along(site):
+    with servers.Relay(servers.from_folder(site.folder)) as other:
+        other.framing = "chunked"
+        address = f"http://127.0.0.1:{other.server_port}"
+        site.relay.origin = lambda path, _: (307, {"Location": address + urlsplit(path).path}, b"")
+        assert site.open().read([400])["labels"].tolist() == [400]
+    assert not any("Authorization" in headers for _, headers in other.seen)
+
+
+@pytest.mark.parametrize(
+    ("url", "options"),
+    [
+        ("az://data/set", {"account_name": "account"}),
+        ("abfs://data/set", {"account_name": "account"}),
+        ("abfs://data@account.dfs.core.windows.net/set", {}),
+        ("abfss://data@account.dfs.core.windows.net/set/manifest.json", {}),
+        ("https://account.blob.core.windows.net/data/set", {}),
+    ],
+)
+def test_an_azure_url_keeps_its_sas_and_shows_it_nowhere(tmp_path, monkeypatch, url, options):
+    # The URL's signature must win over this key, which also rules out any search for credentials.
+    monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_KEY", "b3RoZXI=")
+    sas = f"sv=2024-11-04&se=2030-01-01T00%3A00%3A00Z&sp=r&sig={servers.SECRET}%2B%2F%3D"
+    local = sources.convert(counting(1000), tmp_path / "set", **ORDER)
+    origin, azure_headers = (
+        servers.from_folder(tmp_path / "set"),
+        {"ETag": "1", "Last-Modified": formatdate(0, usegmt=True)},
+    )
+
+    def azure(*request):
+        status, headers, body = origin(*request)
+        return status, {**headers, **azure_headers}, body
+
+    with servers.Relay(azure) as relay:
+        source = sources.shards(f"{url}?{sas}", endpoint=f"http://127.0.0.1:{relay.server_port}", **options)
+        with DataReader(source, 50) as reader:
+            assert labels_of(reader) == ids_of(DataReader(local, 50))
+            assert_no_secret(json.dumps(reader.state_dict()) + repr(reader) + str(pickle.dumps(reader)))
+        relay.faults += [403]
+        assert "denied" in failure_of(lambda: source.read([400]))
+    for path, headers in relay.seen:
+        assert path.startswith("/data/set/") and parse_qs(urlsplit(path).query) == parse_qs(sas)
+        assert "Authorization" not in headers
 
 
 @pytest.mark.peers
