@@ -58,7 +58,7 @@ class Shards(Source):
         fields = [(stream["name"], facts.record[stream["name"]]) for stream in facts.streams]
         self.streams = tuple(Stream(name, field.shape, field.base) for name, field in fields)
         self.classes, self.order_defaults = facts.class_names, dict(facts.order)
-        self.categories, self.feature_names = dict(facts.categories), facts.feature_names
+        self.categories, self.feature_names = dict(facts.categories), facts.features
         self._factors, self._pool = checks.factors_for(facts.record_bytes), BufferPool(slack=10)
         self._counting = np.arange(max(1, _LONGEST_READ // facts.record_bytes), dtype=np.int64)
 
