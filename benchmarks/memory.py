@@ -42,7 +42,7 @@ def opening(copies):
         (path := Path(folder, "table.csv")).write_bytes(text.getvalue())
         sources.table(path, label=0)
         size, before = path.write_bytes(text.getvalue() * copies), reset_peak()
-        arrays = sum(array.nbytes for array in sources.table(path, label=0).stored[0].values()) / 1e6
+        arrays = sum(array.nbytes for array in sources.table(path, label=0).access.columns[0].values()) / 1e6
     work = f"Opening a table of {size / 1e6:,.0f} MB as arrays of {arrays:.0f} MB"
     return work, megabytes("VmHWM") - before, 1.5 * arrays + 32
 

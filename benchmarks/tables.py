@@ -83,7 +83,7 @@ def run():
     with tempfile.TemporaryDirectory() as folder:
         for name, path, *form, target in list(write_tables(Path(folder))):
             others = peers(path, *form)
-            matrix = sources.table(path, label=0).stored[0]["features"]
+            matrix = sources.table(path, label=0).access.columns[0]["features"]
             assert all(np.allclose(read()[0], matrix, rtol=1e-6) for read in others.values())
             times = race({"ours": partial(ours, path), **others}, rounds=3)
             peer = min(others, key=times.get)

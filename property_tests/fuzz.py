@@ -15,9 +15,9 @@ import numpy as np
 
 from reader import DataReader, ReaderError, sources
 from reader.sources.text import chunks
-from tests.test_binary import LABELS, PIXELS, cifar_bytes, saved
-from tests.test_sources import idx_bytes
-from tests.test_table import WAYS
+from tests.sources.formats.test_binary import LABELS, PIXELS, cifar_bytes, saved
+from tests.sources.formats.test_table import WAYS
+from tests.sources.test_sources import idx_bytes
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 TOKENS = [bytes([byte]) for byte in b'\0\xff\x80,;\t "#\r\n.e+-09[]{}()$=|:*'] + [

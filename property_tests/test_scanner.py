@@ -11,7 +11,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from reader import sources
-from reader.sources.tables import body, layout
+from reader.sources.formats.tables import body, layout
 from reader.sources.text import chunks
 from tests.support import everything
 

@@ -58,7 +58,14 @@ def test_any_epoch_on_any_ranks(lengths, order, sort, size, epoch_size, ranks):
     )
     for rank in range(ranks):
         reader = DataReader(
-            source, size, epoch_size=epoch_size, sort_by_length=sort, shard=(rank, ranks), num_workers=0, **order
+            source,
+            size,
+            count="samples",
+            epoch_size=epoch_size,
+            sort_by_length=sort,
+            shard=(rank, ranks),
+            num_workers=0,
+            **order,
         )
         reader.set_epoch(rank % 3)
         for epoch in wanted[rank % 3 :]:
@@ -72,7 +79,16 @@ def test_any_epoch_on_any_ranks(lengths, order, sort, size, epoch_size, ranks):
 def test_a_state_from_three_ranks_resumes_on_two(lengths, order, sort, size, epoch_size, calls):
     source = sources.arrays(x=sources.sequences(tokens(lengths)))
     first, whole, *later = (
-        DataReader(source, size, epoch_size=epoch_size, sort_by_length=sort, shard=shard, num_workers=0, **order)
+        DataReader(
+            source,
+            size,
+            epoch_size=epoch_size,
+            count="samples",
+            sort_by_length=sort,
+            shard=shard,
+            num_workers=0,
+            **order,
+        )
         for shard in ((2, 3), (0, 1), (0, 2), (1, 2))
     )
     for reader in (first, whole):
@@ -124,7 +140,13 @@ def test_every_form_holds_its_rows(data, lengths, size, dense, pad, dtype, worke
         "rows": [Dense()] * dense,
     }
     reader = DataReader(
-        source, size, transforms=transforms, dtype=dtype, shard=(data.draw(st.integers(0, 1)), 2), num_workers=workers
+        source,
+        size,
+        count="samples",
+        transforms=transforms,
+        dtype=dtype,
+        shard=(data.draw(st.integers(0, 1)), 2),
+        num_workers=workers,
     )
     for minibatch in list(reader):
         assert list(minibatch) == [stream.name for stream in reader.streams]

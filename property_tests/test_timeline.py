@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reader import DataReader
-from reader.timeline import Order
+from reader.order import choose_order
+from tests.order.test_order import chi_square_excess, specified
 from tests.support import counting, ids_of, model_epoch, share, timeline
-from tests.test_order import chi_square_excess, specified
 
 seeds = st.integers(0, 2**64 - 1)
 
@@ -34,7 +34,7 @@ def test_every_order_occurs_evenly(samples, over):
         reader = DataReader(counting(samples), samples, epoch_size=samples * draws)
         counts = Counter(map(tuple, ids_of(reader)))
     else:
-        counts = Counter(tuple(Order(samples, seed).ids(np.arange(samples)).tolist()) for seed in range(draws))
+        counts = Counter(tuple(choose_order(samples, seed).ids(np.arange(samples)).tolist()) for seed in range(draws))
     assert len(counts) == math.factorial(samples)
     assert chi_square_excess(list(counts.values())) < 5
 
@@ -57,14 +57,14 @@ def test_ten_billion_rows_are_spread_and_never_repeat():
 
 @given(st.integers(1, 6000), st.integers(1, 6000), seeds, st.integers(0, 10**9))
 def test_each_window_is_permuted_within_itself(samples, window, seed, sweep):
-    ids = Order(samples, seed, window=window).ids(np.arange(samples) + sweep * samples)
+    ids = choose_order(samples, seed, window=window).ids(np.arange(samples) + sweep * samples)
     assert np.array_equal(ids // window, np.arange(samples) // window)
     assert np.array_equal(np.sort(ids), np.arange(samples))
 
 
 @given(st.integers(1, 5000), st.none() | st.integers(1, 3000), seeds, st.lists(st.integers(0, 20_000), max_size=50))
 def test_an_id_depends_on_its_position_alone(samples, window, seed, positions):
-    order = Order(samples, seed, window=window)
+    order = choose_order(samples, seed, window=window)
     assert np.array_equal(order.ids(np.array(positions, np.int64)), order.ids(np.arange(20_001))[positions])
 
 

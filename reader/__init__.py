@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from reader import sources
     from reader.data_reader import REQUEST_DATA_SIZE, DataReader
     from reader.minibatch import Matrix, Minibatch
+    from reader.order import Order
     from reader.transforms import (
         CenterCrop,
         DarknetCrop,
@@ -46,6 +47,7 @@ _HOMES = {
     "DataReader": "data_reader",
     "Matrix": "minibatch",
     "Minibatch": "minibatch",
+    "Order": "order",
 }
 
 __all__ = [
@@ -68,6 +70,7 @@ __all__ = [
     "Normalize",
     "OneHot",
     "OneHotBoxes",
+    "Order",
     "Pad",
     "PaddedCrop",
     "PerSample",

@@ -3,75 +3,181 @@
 import copy
 import inspect
 import operator
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any, Literal, Self
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal, Self, TypeVar, get_args
 
 from reader import cntk
-from reader.devices import Placement
+from reader.backends.base import Backend
+from reader.backends.cpu.builder import first_row
+from reader.backends.cuda.backend import GpuMode
+from reader.backends.devices import open_backend, resolve_device, staying_on_host
+from reader.backends.export import Output, open_export
+from reader.batching.schedule import REQUEST_DATA_SIZE, Mode
+from reader.batching.timeline import Timeline
 from reader.errors import ArgumentError
-from reader.launcher import checked_shard
+from reader.launcher import RankOption, checked_rank
 from reader.minibatch import NO_ROWS, Matrix, Minibatch
+from reader.order import OrderFactory, choose_order
+from reader.schema import Count, Stream
 from reader.serving.checkpoint import Checkpoints
-from reader.serving.cursor import Cursor
+from reader.serving.cursor import Cursor, Status
 from reader.serving.pipeline import Pipeline
-from reader.sources.base import Stream
+from reader.sources.custom import AnySource, as_source
 from reader.sources.files import FilePath, FilePaths
-from reader.sources.foreign import as_source
 from reader.sources.labels.classes import names_by_id
 from reader.support.arguments import one_of, whole_number
-from reader.timeline import MODES, REQUEST_DATA_SIZE, Order, Timeline
-from reader.timeline.order import suited_limits
+from reader.support.dtypes import FloatType
+from reader.transforms.base import Chain
+from reader.transforms.batch import BatchFunction, BatchTransform
+from reader.transforms.layout import Layout
+from reader.transforms.plan import plan_streams
 
 __all__ = ["REQUEST_DATA_SIZE", "DataReader"]
 
+Option = TypeVar("Option")
 _MOST_WORKERS = 1024
-_BUILT = ("_arguments", "source", "_shard", "_pipeline", "streams", "_cursor", "_checkpoints")
+_BUILT = ("_options", "source", "_rank", "_device", "_pipeline", "streams", "_cursor", "_checkpoints")
 
 
 class DataReader:
-    """Serves a source in minibatches. docs/reading.md describes every option."""
+    """Serve a source in minibatches, exactly and resumably.
+
+    Training reads an endless line of positions. The sample at a position depends only on the source's length, the
+    seed and the order options, and never on threads, ranks or sizes. Each `for` over the reader is the next epoch.
+
+    Parameters
+    ----------
+    source : Source
+        From `reader.sources`, or your own object with `streams`, `__len__` and `read(ids)`.
+    minibatch_size : int, optional
+        Rows in a minibatch, over all ranks. It may be left to `StartMinibatchLoop`.
+    epoch_size : int, optional
+        Samples in an epoch, over all ranks. By default one sweep, which holds each sample once.
+    shuffle : bool
+        Whether to permute each sweep afresh.
+    window : int, optional
+        Permute only within runs of this many rows.
+    replacement : bool
+        Whether each position is an independent draw.
+    chunk, lanes : int, optional
+        For data in storage: the rows that are read together, and the most ranks that fetch no row twice. Converted
+        data brings its own, and `chunk=False` gives the ordinary shuffle.
+    order : type of Order, optional
+        An order of your own, in place of the options above.
+    seed : int
+        Decides the order and every random draw. From 0 to 2**64 - 1.
+    minibatch_mode : {"partial", "full", "drop"}
+        At the end of an epoch or a sweep: serve a short minibatch, fill it from the next sweep, or leave it out.
+    count : {"samples", "rows", "padded"}, optional
+        What `minibatch_size` counts where rows are sequences: their steps, the sequences, or the sequences times the
+        longest. By default steps, and a size below the median length is then an error.
+    sort_by_length : bool or int
+        Sort each run of this many shuffled sequences, to cut padding. True sorts each window.
+    transforms : mapping, optional
+        From a stream's name to a transform, a function of (row, generator), or a list of them.
+    batch_transform : callable or list of callables, optional
+        `function(batch, generator)` gets all streams of one minibatch as host arrays, and returns a mapping.
+    dtype : {"float16", "bfloat16", "float32", "float64"} or mapping, optional
+        The type of `features` and of every floating stream, or a type for each stream that is named.
+    layout : {"NCHW", "NHWC"} or mapping, optional
+        Where images have their channels.
+    device : str
+        "cpu" gives NumPy arrays, and "cuda" or "cuda:N" gives CuPy's. "auto" takes a GPU if there is one.
+    gpu_mode : {"auto", "resident", "streamed"}
+        Whether the data is uploaded once or block by block.
+    host_streams : collection of str
+        Streams that stay on the host.
+    output : {"torch", "jax"}, optional
+        Give that framework's arrays, with no copy where it allows.
+    shard : (int, int) or "auto", optional
+        This process's rank and the number of ranks. "auto" asks the launcher.
+    num_workers : int, optional
+        Threads that work ahead. 0 reads only when asked.
+
+    Attributes
+    ----------
+    source : Source
+        What is read.
+    streams : tuple of Stream
+        The names, shapes and types that are served, before any `batch_transform`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import DataReader, sources
+    >>> data = sources.arrays(features=np.zeros((10, 3)), labels=np.arange(10))
+    >>> train = DataReader(data, 4, seed=7, dtype="float32")
+    >>> [minibatch["features"].shape for minibatch in train]
+    [(4, 3), (4, 3), (2, 3)]
+    >>> resumed = DataReader(data, 4, seed=7, dtype="float32")
+    >>> resumed.load_state_dict(train.state_dict())
+    >>> resumed.epoch
+    1
+    """
 
     def __init__(
         self,
-        source: Any,
+        source: AnySource,
         minibatch_size: int | None = None,
         *,
         epoch_size: int | None = REQUEST_DATA_SIZE,
         shuffle: bool = True,
         window: int | None = None,
         replacement: bool = False,
-        minibatch_mode: str = "partial",
-        seed: int = 0,
-        transforms: Mapping[str, Any] | None = None,
-        dtype: Any = None,
-        device: str = "cpu",
-        output: str | None = None,
-        shard: tuple[int, int] | str | None = None,
-        num_workers: int | None = None,
-        layout: str | Mapping[str, str] | None = None,
-        gpu_mode: str = "auto",
-        host_streams: Collection[str] = (),
         chunk: int | Literal[False] | None = None,
         lanes: int | None = None,
+        order: OrderFactory | None = None,
+        seed: int = 0,
+        minibatch_mode: Mode = "partial",
+        count: Count | None = None,
         sort_by_length: bool | int = False,
+        transforms: Mapping[str, Chain] | None = None,
+        batch_transform: BatchFunction | Sequence[BatchFunction] | None = None,
+        dtype: FloatType | Mapping[str, FloatType] | None = None,
+        layout: Layout | Mapping[str, Layout] | None = None,
+        device: str = "cpu",
+        gpu_mode: GpuMode = "auto",
+        host_streams: Collection[str] = (),
+        output: Output | None = None,
+        shard: tuple[int, int] | Literal["auto"] | None = None,
+        num_workers: int | None = None,
     ) -> None:
-        self._arguments = {name: copy.copy(v) if isinstance(v, dict) else v for name, v in locals().items()}
-        del self._arguments["self"]
-        self.source = as_source(source)
-        limits = suited_limits(self.source.order_defaults if shuffle and not replacement else {}, window, chunk, lanes)
-        order = Order.checked(len(self.source), seed, shuffle, replacement=replacement, **limits)
-        mode = one_of("minibatch_mode", minibatch_mode, MODES)
-        timeline = Timeline(order, self.source.lengths(), mode, sort_by_length)
+        # What a pickled copy is built from. The cursor has the sizes.
+        self._options: dict[str, Any] = {
+            "shuffle": shuffle, "window": window, "replacement": replacement, "chunk": chunk, "lanes": lanes,
+            "order": order, "seed": seed, "minibatch_mode": minibatch_mode, "count": count,
+            "sort_by_length": sort_by_length, "transforms": _own(transforms), "batch_transform": batch_transform,
+            "dtype": _own(dtype), "layout": _own(layout), "device": device, "gpu_mode": gpu_mode,
+            "host_streams": host_streams, "output": output, "shard": shard, "num_workers": num_workers,
+        }  # fmt: skip
+        self.source = data = as_source(source)
+        defaults = data.access.order_defaults
+        chosen = choose_order(len(data), seed, shuffle, window, replacement, chunk, lanes, own=order, defaults=defaults)
         epoch_size = REQUEST_DATA_SIZE if epoch_size is None else whole_number("epoch_size", epoch_size, 1)
-        self._shard = shard if shard is None or (isinstance(shard, str) and shard == "auto") else checked_shard(shard)
+        self._rank: RankOption = (
+            shard if shard is None or (isinstance(shard, str) and shard == "auto") else checked_rank(shard)
+        )
         if num_workers is not None:
             num_workers = whole_number("num_workers", num_workers, 0, _MOST_WORKERS)
-        placement = Placement(device, gpu_mode, host_streams, output)
-        self._pipeline = Pipeline(self.source, timeline, transforms, dtype, layout, placement, num_workers)
-        self.streams: tuple[Stream, ...] = self._pipeline.cutter.streams
-        """The streams as they are served."""
-        self._cursor = Cursor(self._pipeline, minibatch_size, epoch_size, self._shard)
-        self._checkpoints = Checkpoints(self.source, timeline)
+
+        plans = plan_streams(data.schema, transforms, dtype, layout, chosen.seed, partial(first_row, data, chosen.seed))
+        multiple = max([1, *(plan.padding.multiple for plan in plans.values() if plan.padding)])
+        timeline = Timeline(data, chosen, minibatch_mode, count, sort_by_length, multiple)
+        on_batch = BatchTransform(batch_transform, chosen.seed) if batch_transform else None
+
+        self._device, on_host = resolve_device(device), staying_on_host(plans, host_streams)
+        if self._device != "cpu" and on_host == set(plans):
+            raise ArgumentError(f"device={device!r}, but every stream is to stay on the host or holds no numbers.")
+        if one_of("gpu_mode", gpu_mode, get_args(GpuMode)) == "resident" and on_batch:
+            raise ArgumentError("gpu_mode='resident' cannot go with batch_transform, which runs on the host.")
+        export = open_export(output, self._device)
+        backend = Backend(plans) if on_batch else open_backend(data, plans, export, gpu_mode, on_host)
+
+        self._pipeline = Pipeline(data, timeline, plans, backend, on_batch, export, on_host, num_workers)
+        self.streams: tuple[Stream, ...] = self._pipeline.collator.streams
+        self._cursor = Cursor(self._pipeline, minibatch_size, epoch_size, self._rank)
+        self._checkpoints = Checkpoints(data, timeline)
 
     @classmethod
     def from_config(
@@ -111,21 +217,19 @@ class DataReader:
 
     def StartMinibatchLoop(self, mbSize: int, epoch: int, epochSize: int | None = None) -> None:
         """Move to the start of `epoch`. The sizes stay in force for later loops."""
-        self._cursor.start(mbSize, epoch, epochSize, self._shard)
+        self._cursor.start(mbSize, epoch, epochSize, self._rank)
 
     def StartDistributedMinibatchLoop(
         self, mbSize: int, epoch: int, rank: int, ranks: int, epochSize: int | None = None
     ) -> None:
         """As `StartMinibatchLoop`, for one rank's share. Both sizes are totals over all ranks."""
-        self._cursor.start(mbSize, epoch, epochSize, checked_shard((rank, ranks)))
+        self._cursor.start(mbSize, epoch, epochSize, checked_rank((rank, ranks)))
 
     def GetMinibatch(self, *matrices: Matrix) -> Minibatch | None:
         """The next minibatch, or None once the epoch is over. `matrices` are pointed at the streams in order."""
         ready = self._cursor.ready
-        if not ready:
-            if not self._cursor.current_loop().refill():
-                return None
-            ready = self._cursor.ready
+        if not ready and not self._cursor.refill():
+            return None
         minibatch = ready.pop()
         try:
             if len(matrices) == 2 == len(minibatch):  # The usual call, at a third of the loop's cost.
@@ -147,22 +251,13 @@ class DataReader:
     # Iteration
 
     def __iter__(self) -> Iterator[Minibatch]:
-        self._cursor.fresh_loop()
-        return self._iterate()
-
-    def _iterate(self) -> Iterator[Minibatch]:
-        # Asked again, since set_epoch or load_state_dict may come between iter() and the first next().
-        loop = self._cursor.fresh_loop()
-        ready = loop.ready
-        try:
-            while ready or loop.refill():
-                yield ready.pop()
-        except GeneratorExit:
-            loop.left_at = loop.position
-            raise
+        self._cursor.begin_loop()
+        return self._cursor.iterate()
 
     def tuples(self, *names: str) -> "Tuples":
         """A view of this reader that iterates as tuples of the named streams, or of all."""
+        if self._options["batch_transform"]:  # It decides which streams there are.
+            return Tuples(self, list(names))
         known = [stream.name for stream in self.streams]
         return Tuples(self, [one_of("stream", name, known) for name in names] or known)
 
@@ -181,12 +276,12 @@ class DataReader:
     @property
     def device(self) -> str:
         """Where the minibatches are: "cpu", or such as "cuda:0"."""
-        return self._pipeline.device_name
+        return self._device
 
     @property
     def gpu_mode(self) -> str | None:
         """Either "resident" or "streamed"; None on the host."""
-        return getattr(self._pipeline.device, "mode", None)
+        return self._pipeline.backend.mode
 
     @property
     def wait_seconds(self) -> float:
@@ -208,21 +303,29 @@ class DataReader:
 
     def state_dict(self) -> dict[str, Any]:
         """A small JSON-safe dict, the same on every rank."""
-        return self._checkpoints.save(self._cursor.place)
+        return self._checkpoints.save(self._cursor.state())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from the first sample that the saved reader had not handed out."""
         self._cursor.restore(self._checkpoints.load(state))
 
     def __getstate__(self) -> tuple[Any, ...]:
-        """Threads, kernels and devices are built afresh from the arguments."""
-        own = {name: value for name, value in vars(self).items() if name not in _BUILT}
-        return self._arguments, self._cursor.snapshot(), own
+        """A copy is built afresh from the options, and then restored as from a state."""
+        cursor, own = self._cursor, {name: value for name, value in vars(self).items() if name not in _BUILT}
+        state = cursor.state()
+        was_left = cursor.status is Status.LEFT and cursor.epoch != state.epoch
+        return self.source, self._options, cursor.epoch_size, cursor.rank, state, was_left, own
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        arguments, snapshot, own = state
-        DataReader.__init__(self, **arguments)
-        self._cursor.adopt(snapshot)
+    def __setstate__(self, pickled: tuple[Any, ...]) -> None:
+        source, options, epoch_size, rank, state, was_left, own = pickled
+        DataReader.__init__(self, source, state.minibatch_size, epoch_size=epoch_size, **options)
+        self._cursor.rank = rank
+        if state.offset:
+            self._cursor.restore(state)
+        else:
+            self._cursor.set_epoch(state.epoch)
+        if was_left:
+            self._cursor.leave()
         vars(self).update(own)
 
     def close(self) -> None:
@@ -240,6 +343,11 @@ class DataReader:
         return f"<DataReader at epoch {self.epoch} of {self.source}>"
 
 
+def _own(option: Option) -> Option:
+    """A dict is copied, so that later changes to it do not reach a pickled reader."""
+    return copy.copy(option) if isinstance(option, dict) else option
+
+
 class Tuples:
     """What `DataReader.tuples` returns. Each pass is the reader's next epoch."""
 
@@ -249,6 +357,8 @@ class Tuples:
         self.state_dict, self.load_state_dict = reader.state_dict, reader.load_state_dict
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        if not self._names:
+            return (tuple(minibatch.values()) for minibatch in self._reader)
         streams = map(operator.itemgetter(*self._names), self._reader)
         return zip(streams) if len(self._names) == 1 else streams
 

@@ -13,6 +13,10 @@ class DataError(ReaderError, ValueError):
     """A file or a source holds something that cannot be read."""
 
 
+class Unavailable(DataError):
+    """The storage's own retries are used up, so a caller that asked again would only repeat the wait."""
+
+
 class ConfigError(ReaderError, ValueError):
     """A CNTK config is malformed, or asks for something unknown."""
 

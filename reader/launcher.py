@@ -3,11 +3,14 @@
 import os
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
+from reader.batching.schedule import Rank
 from reader.errors import ArgumentError
 from reader.support.arguments import whole_number
-from reader.timeline import Shard
+from reader.support.forks import PerProcess
+
+RankOption: TypeAlias = Rank | Literal["auto"] | None
 
 # torchrun and Ray's torch back end; Open MPI; MPICH and Intel MPI; srun.
 # SLURM_NTASKS is passed over: a batch script has it set even when it runs a single process.
@@ -19,39 +22,40 @@ _VARIABLES = (
 )
 
 
-def checked_shard(shard: Any) -> Shard:
+def checked_rank(shard: object) -> Rank:
+    """The rank for a `shard` argument of (rank, ranks)."""
     if not isinstance(shard, tuple | list) or len(shard) != 2:
         raise ArgumentError(f"shard={shard!r} must be (rank, ranks) or 'auto'.")
     ranks = whole_number("shard: ranks", shard[1], 1)
-    return Shard(whole_number("shard: rank", shard[0], 0, ranks - 1), ranks)
+    return Rank(whole_number("shard: rank", shard[0], 0, ranks - 1), ranks)
 
 
 class Launcher:
-    def __init__(self) -> None:
-        self._pid = 0
+    """Settles the rank when a loop starts, since a process may join its group after the reader is built."""
 
-    def resolve(self, shard: Shard | str | None) -> Shard:
-        if isinstance(shard, Shard):
-            return shard
+    def __init__(self) -> None:
+        self._from_environment = PerProcess[Rank]()
+
+    def resolve(self, asked: RankOption) -> Rank:
+        if isinstance(asked, Rank):
+            return asked
         found = self._ask()
-        if shard is None and found.ranks > 1:
+        if asked is None and found.total > 1:
             raise ArgumentError(
-                f"This is rank {found.rank} of {found.ranks}, but shard is unset. Pass shard='auto' to give each "
+                f"This is rank {found.number} of {found.total}, but shard is unset. Pass shard='auto' to give each "
                 "rank its share (minibatch_size is then the total over all ranks), or shard=(0, 1) to read "
                 "everything on every rank."
             )
         return found
 
-    def _ask(self) -> Shard:
+    def _ask(self) -> Rank:
         distributed = sys.modules.get("torch.distributed")
         if distributed and distributed.is_available() and distributed.is_initialized():
-            return Shard(distributed.get_rank(), distributed.get_world_size())
+            return Rank(distributed.get_rank(), distributed.get_world_size())
         if (context := _ray_context()) and context.get_world_size() > 1:
-            return Shard(context.get_world_rank(), context.get_world_size())
+            return Rank(context.get_world_rank(), context.get_world_size())
         # Once a process, since it takes as long as a small epoch does.
-        if self._pid != os.getpid():
-            self._from_environment, self._pid = _environment_shard(), os.getpid()
-        return self._from_environment
+        return self._from_environment.get(_environment_rank)
 
 
 def _ray_context() -> Any:
@@ -68,10 +72,10 @@ def local_rank() -> int | None:
     return next((int(value) for name in names if (value := os.environ.get(name, "")).isdecimal()), None)
 
 
-def _environment_shard() -> Shard:
+def _environment_rank() -> Rank:
     for rank_name, ranks_name in _VARIABLES:
         if (ranks := os.environ.get(ranks_name)) and (rank := os.environ.get(rank_name)):
             if not (rank.isdecimal() and ranks.isdecimal() and int(rank) < int(ranks)):
                 raise ArgumentError(f"The environment's {rank_name}={rank} and {ranks_name}={ranks} name no rank.")
-            return Shard(int(rank), int(ranks))
-    return Shard()
+            return Rank(int(rank), int(ranks))
+    return Rank()

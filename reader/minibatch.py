@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -52,15 +52,23 @@ class Minibatch(dict[str, Any]):
 
     def to(self, *args: Any, **kwargs: Any) -> "Minibatch":
         """With `to` applied to each tensor. Lightning moves a batch this way, which keeps its attributes."""
-        moved = copy.copy(self)
-        moved.update({name: rows.to(*args, **kwargs) for name, rows in self.items() if hasattr(rows, "to")})
-        return moved
+        return self.holding({k: rows.to(*args, **kwargs) if hasattr(rows, "to") else rows for k, rows in self.items()})
+
+    def holding(self, streams: Mapping[str, Any]) -> "Minibatch":
+        """A minibatch of these streams, with the same `ids` and sizes."""
+        other = copy.copy(self)
+        other.clear()
+        other.update(streams)
+        return other
 
     def __bool__(self) -> bool:
         return True
 
     def __repr__(self) -> str:
-        streams = ", ".join(f"{name}: {rows.dtype}{tuple(rows.shape)}" for name, rows in self.items())
+        streams = ", ".join(
+            f"{name}: {rows.dtype}{tuple(rows.shape)}" if hasattr(rows, "shape") else f"{name}: {type(rows).__name__}"
+            for name, rows in self.items()
+        )
         return f"Minibatch({streams})"
 
 

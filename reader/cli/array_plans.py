@@ -8,8 +8,8 @@ from reader.cli.opening import Opening
 from reader.cli.plans import Plan
 from reader.errors import DataError
 from reader.sources import Source
-from reader.sources.binary import claims_of
-from reader.sources.numpy_files import archive_openers
+from reader.sources.formats.binary import claims_of
+from reader.sources.formats.numpy_files import archive_openers
 
 
 class ArchivePlan(Plan):

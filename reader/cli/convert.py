@@ -27,7 +27,7 @@ def convert(
     """Write a data set of any size as .npy shards, to be read from disk or by URL."""
     from reader import sources
     from reader.cli import data
-    from reader.sources.sharded.drafts import refuse_to_replace
+    from reader.sources.formats.shard_folders.drafts import refuse_to_replace
 
     out = terminal.console()
     # So that a scheduler's stop clears the draft away, as Ctrl-C does.
@@ -55,7 +55,7 @@ def convert(
             )
     finally:
         signal.signal(signal.SIGTERM, before)
-    order = ", ".join(f"{name}={value}" for name, value in written.order_defaults.items())
+    order = ", ".join(f"{name}={value}" for name, value in written.access.order_defaults.items())
     out.print(f"Wrote {len(written)} rows of {', '.join(map(str, written.streams))}, with {order}.")
     target = folder.resolve()
     for draft in (path for at in (target.parent, target) for path in at.glob(f"{glob.escape(target.name)}.partial-*")):

@@ -12,10 +12,10 @@ from reader.cli.array_plans import ArchivePlan, PairPlan
 from reader.cli.plans import LabelledPlan, Plan
 from reader.cli.table_plan import TablePlan
 from reader.errors import ArgumentError
-from reader.sources.binary import with_classes
 from reader.sources.files import as_url
-from reader.sources.formats import format_of, text_format_of
-from reader.sources.sharded import manifest
+from reader.sources.formats.binary import with_classes
+from reader.sources.formats.detection import format_of, text_format_of
+from reader.sources.formats.shard_folders import manifest
 from reader.support.arguments import one_of
 
 

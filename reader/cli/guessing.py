@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from reader.sources.binary import Claim
-from reader.sources.tables.columns import Heading
+from reader.sources.formats.binary import Claim
+from reader.sources.formats.tables.columns import Heading
 from reader.support.dtypes import Array
 
 MOST_CLASSES = 1000

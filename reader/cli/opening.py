@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from reader import sources
 from reader.sources.files import as_url
-from reader.sources.sharded.remote import is_public, public_url
+from reader.sources.storage.remote import is_public, public_url
 
 
 class Opening(NamedTuple):

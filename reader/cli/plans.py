@@ -135,7 +135,7 @@ def needs_float64(error: DataError) -> bool:
 
 
 def first_rows(head: list[Source], stream: str) -> Array:
-    return np.concatenate([block.stored[0][stream][:HEAD_ROWS] for block in head])[:HEAD_ROWS]
+    return np.concatenate([block.access.columns[0][stream][:HEAD_ROWS] for block in head])[:HEAD_ROWS]
 
 
 def _head(blocks: Iterator[Source]) -> list[Source]:

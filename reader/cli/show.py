@@ -44,6 +44,5 @@ def show(
             shard=(0, 1),
         )
         contact_sheet.write(next(iter(reader)), source.classes, out)
-    terminal.console().print(
-        f"Wrote {out}" + (f"; passed over {source.skipped} file(s) that are no images" if source.skipped else "")
-    )
+    skipped = getattr(source, "skipped", 0)
+    terminal.console().print(f"Wrote {out}" + f"; passed over {skipped} file(s) that are no images" * bool(skipped))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reader.cli.plans import Plan
-from reader.sources import Source, Stream
+from reader.sources import BlockContext, Source, Stream
 from reader.support.dtypes import Array, is_real
 
 _FORMATS = {
@@ -43,7 +43,7 @@ def label_counts(source: Source) -> Counter[int]:
 
 def _contents(source: Source) -> dict[str, Any]:
     # Image files are not decoded just to be described.
-    measured = [s for s in source.streams if is_real(s.dtype) and not (source.imaging and len(s.shape) == 3)]
+    measured = [s for s in source.streams if is_real(s.dtype) and not source.schema.kind(s.name).decoding]
     ranges, counts = _measure(source, [stream for stream in measured if stream.name not in source.forms])
     ranges |= {name: _stored_range(source, name) for name in source.forms}
     streams = [
@@ -77,7 +77,8 @@ def _measure(source: Source, streams: list[Stream]) -> tuple[dict[str, Array], C
     counts: Counter[int] = Counter()
     step = max(1, _CHUNK_VALUES // max(1, sum(found.shape[1] for found in ranges.values())))
     for start in range(0, len(source), step):
-        for arrays, indices, _ in source.locate(np.arange(start, min(start + step, len(source)), dtype=np.int64)):
+        ids = np.arange(start, min(start + step, len(source)), dtype=np.int64)
+        for arrays, indices, *_ in source.locate(BlockContext.of(ids)):
             for name, found in ranges.items():
                 rows = arrays[name][indices].reshape(len(indices), -1)
                 found[0], found[1] = np.fmin(found[0], np.fmin.reduce(rows)), np.fmax(found[1], np.fmax.reduce(rows))
@@ -89,7 +90,7 @@ def _measure(source: Source, streams: list[Stream]) -> tuple[dict[str, Array], C
 
 def _stored_range(source: Source, name: str) -> Array:
     """Of all of a sparse stream's or some sequences' stored values."""
-    column = getattr(source.stored[0][name], "samples", source.stored[0][name])
+    column = getattr(source.access.columns[0][name], "samples", source.access.columns[0][name])
     values = getattr(column, "values", column).ravel()
     return np.array([[values.min()], [values.max()], [0]] if values.size else [[0], [0], [0]], float)
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from reader.cli.opening import Opening
-from reader.sources.tables import columnar, source
-from reader.sources.tables.assembly import sample_of
+from reader.sources.formats.tables import columnar, source
+from reader.sources.formats.tables.assembly import sample_of
 from reader.support.extras import from_extra
 
 

@@ -41,8 +41,8 @@ def sweep(
     as_json: Annotated[bool, Option("--json", help="Print every result as JSON.")] = False,
 ) -> None:
     """Read a data set in every combination of the lists, and check every minibatch."""
+    from reader.backends.devices import resolve_device
     from reader.cli import sweep_run
-    from reader.devices import resolve_device
     from reader.support.dtypes import FLOATS
     from reader.testing.sweep import Axes
 

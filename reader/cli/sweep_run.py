@@ -38,7 +38,7 @@ def reader_arguments(file: Path | None, given: dict[str, Any], config: str | Non
         transforms = {"labels": OneHot(classes)} if one_hot else {}
         arguments = {"source": source, "transforms": transforms, "dtype": "float32", "device": "auto"}
     source = arguments["source"]
-    if source.imaging or any(form.sequence for form in source.forms.values()):
+    if source.schema.has_image_files or source.schema.has_sequences:
         raise ArgumentError(
             "The sweep compares rows with the file's, so it takes no sequences, image files or ImageReader."
         )

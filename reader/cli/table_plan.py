@@ -12,10 +12,10 @@ from reader.cli.plans import LabelledPlan, first_rows, needs_float64
 from reader.cli.survey import distinct_cells, pandas_index
 from reader.errors import DataError
 from reader.sources import Source
+from reader.sources.formats.tables.columnar import columnar_heading
+from reader.sources.formats.tables.columns import ColumnError, Columns, Heading, Selection
+from reader.sources.formats.tables.source import text_heading
 from reader.sources.rounding import EXACT_IN_FLOAT64
-from reader.sources.tables.columnar import columnar_heading
-from reader.sources.tables.columns import ColumnError, Columns, Heading, Selection
-from reader.sources.tables.source import text_heading
 
 _FORM = ("delimiter", "decimal", "thousands", "header", "skip_lines", "comment", "quote", "encoding")
 # Each costs a parse, and so many point to a damaged row rather than to columns of codes.
@@ -202,7 +202,7 @@ class TablePlan(LabelledPlan):
         if "dtype" not in self.guessed:
             return []
         found = []
-        for stream, values in block.stored[0].items():
+        for stream, values in block.access.columns[0].items():
             values = values.reshape(len(block), -1)
             largest = np.fmax(np.fmax.reduce(values), -np.fmin.reduce(values))
             columns = self._origins(block) if stream == "features" else self._labels * len(largest)

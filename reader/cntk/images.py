@@ -12,9 +12,9 @@ from reader.errors import ConfigError
 from reader.sources import Source, concat, images
 from reader.transforms import Normalize, OneHot
 from reader.transforms.base import as_list
-from reader.transforms.images import Flip, RandomResizedCrop, Resize
-from reader.transforms.images.frames import ImageTransform
-from reader.transforms.images.geometry import SideCrop
+from reader.transforms.image import Flip, RandomResizedCrop, Resize
+from reader.transforms.image.base import ImageTransform
+from reader.transforms.image.geometry import SideCrop
 
 KEYS = ("numCPUThreads", "grayscale", "frameMode", "prefetch")
 _IMAGE_KEYS = ("width", "height", "channels", "mbFormat", "meanFile", "interpolations", "hflip")

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from reader.batching.schedule import REQUEST_DATA_SIZE
 from reader.cntk import images, syntax, text_format, uci
 from reader.cntk.config import Section
 from reader.errors import ConfigError
 from reader.sources.files import FilePaths, as_paths
 from reader.support.arguments import suggest
-from reader.timeline import REQUEST_DATA_SIZE
 
 _SHARED_KEYS = (
     "readerType",

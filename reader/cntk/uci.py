@@ -10,9 +10,9 @@ from reader.cntk import syntax
 from reader.cntk.config import Section, read_text
 from reader.errors import ConfigError, DataWarning
 from reader.sources import Source, concat, table
+from reader.sources.formats.tables.dialect import Separator
 from reader.sources.labels.classes import AsWritten
 from reader.sources.memory import Arrays
-from reader.sources.tables.dialect import Separator
 from reader.transforms import OneHot
 
 _LABEL_KEYS = ("labelMappingFile", "labelDim", "labelType")
@@ -59,7 +59,9 @@ def open_source(reader: Section, files: list[Path] | None, dtype: Any) -> tuple[
     if creating and mapping is not None:
         _write_mapping(mapping, list(classes))
     names = {"features": features.name if features else "features", "labels": labels.name if labels else "labels"}
-    parts = [Arrays({names[key]: array for key, array in arrays.items()}, source.classes) for arrays in source.stored]
+    parts = [
+        Arrays({names[key]: array for key, array in arrays.items()}, source.classes) for arrays in source.access.columns
+    ]
     height = max(scope.number("labelDim") or 0, len(classes))
     if height > max(_MOST_UNSTATED_CLASSES, len(source), scope.number("labelDim") or 0):
         raise scope.error(

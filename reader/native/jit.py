@@ -23,9 +23,9 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 # Numba's cache misses a change to a helper in another file, so these files' contents are part of every cached name.
 _HELPERS = (
     "native/*.py",
-    "devices/casts.py",
-    "transforms/images/sampling.py",
-    "timeline/shuffles.py",
+    "backends/cpu/casts.py",
+    "backends/cpu/filtering.py",
+    "order/shuffles.py",
     "sources/text/*.py",
 )
 _SHARED = [file for pattern in _HELPERS for file in sorted(Path(__file__).parents[1].glob(pattern))]

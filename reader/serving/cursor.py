@@ -1,37 +1,91 @@
 """Where a reader stands on the timeline, and the rules by which loops, epochs and restored states move it."""
 
-from typing import Any
+import enum
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from reader.errors import ArgumentError, StateError
-from reader.launcher import Launcher
+from reader.batching.schedule import REQUEST_DATA_SIZE, Rank, Run, Schedule
+from reader.errors import ArgumentError, LoopError, StateError
+from reader.launcher import Launcher, RankOption
 from reader.minibatch import Minibatch
-from reader.serving.checkpoint import Place
-from reader.serving.feed import Feed
-from reader.serving.loop import Loop
-from reader.serving.pipeline import Pipeline
+from reader.serving.pipeline import Epoch, Pipeline, Served
 from reader.support.arguments import whole_number
-from reader.timeline import REQUEST_DATA_SIZE, Schedule, Shard
+from reader.support.forks import PerProcess
+
+
+class CursorState(NamedTuple):
+    """The first sample that has not been handed out, and the sizes. In full mode `epoch_size` is rounded up."""
+
+    epoch: int
+    offset: int
+    epoch_size: int | None
+    minibatch_size: int | None
+
+
+class Status(enum.Enum):
+    """What has happened in the current epoch."""
+
+    NEW = enum.auto()
+    """Nothing has been handed out."""
+    RESTORED = enum.auto()
+    """As NEW, and starting this epoch keeps the position that was loaded."""
+    READING = enum.auto()
+    LEFT = enum.auto()
+    """A `for` was left early, so the next one starts the next epoch."""
+    ENDED = enum.auto()
+    """The consumer has been told that there is no more."""
 
 
 class _NoSize(ArgumentError, TypeError):
     """Also a TypeError, which is how `len` says that there is no length."""
 
 
+class _Loop:
+    """Tells an older `for` how it was ended."""
+
+    cut_short = False
+
+
 class Cursor:
-    def __init__(
-        self, pipeline: Pipeline, minibatch_size: int | None, epoch_size: int, shard: Shard | str | None
-    ) -> None:
-        self._pipeline, self._epoch_size, self._shard = pipeline, epoch_size, shard
-        self._schedule = None if minibatch_size is None else self._plan(minibatch_size, epoch_size)
-        self._launcher = Launcher()
-        # Where the next loop starts. While there is a loop, it knows better.
-        self._epoch = self._offset = 0
+    """Consumers pop from `ready` and call `refill` when it is empty, so a step costs no bookkeeping."""
+
+    def __init__(self, pipeline: Pipeline, minibatch_size: int | None, epoch_size: int, rank: RankOption) -> None:
+        self._pipeline, self._launcher = pipeline, Launcher()
+        self.epoch_size, self.rank = epoch_size, rank
+        """As they were asked for."""
+        self._schedule = None if minibatch_size is None else pipeline.timeline.schedule(minibatch_size, epoch_size)
+        self.waited = 0.0
+        self._coming = PerProcess[Iterator[Served]]()
         self._restored_epoch_size: int | None = None
-        self._left = False
-        """Whether this is the copy of a cursor whose `for` had been left early."""
-        self._loop: Loop | None = None
-        self._waited = 0.0
+        self._set(0, 0, Status.NEW)
+
+    def _set(self, epoch: int, offset: int, status: Status) -> None:
+        self._epoch, self._offset, self._loop = epoch, offset, _Loop()
+        self._reading: Epoch | None = None
+        position = self._schedule.position(epoch, offset) if self._schedule else 0
+        self._runs = [Run(position, 0, 0)]
         self.ready: list[Minibatch] = []
+        """The last minibatches of `_runs`, in reverse."""
+        self._status = status, position
+
+    # Where it stands
+
+    @property
+    def position(self) -> int:
+        """The first position that has not been handed out."""
+        waiting = len(self.ready)
+        for start, size, steps, _ in reversed(self._runs):
+            if waiting <= steps:
+                return start + size * (steps - waiting)
+            waiting -= steps
+        raise AssertionError("more minibatches are ready than their block holds")
+
+    @property
+    def status(self) -> Status:
+        """The status that was last set holds until the next minibatch is handed out."""
+        status, position = self._status
+        return status if position == self.position else Status.READING
 
     @property
     def schedule(self) -> Schedule:
@@ -41,108 +95,129 @@ class Cursor:
 
     @property
     def epoch(self) -> int:
-        if self._was_left:
-            return (self._loop.epoch if self._loop else self._epoch) + 1
-        return self._next()[0]
+        """The epoch that the next `for` gives after a `break`, and otherwise that of the next minibatch."""
+        return self._epoch + (self.status is Status.LEFT or self._is_finished())
 
-    @property
-    def waited(self) -> float:
-        return self._waited + (self._loop.waited if self._loop else 0.0)
-
-    @property
-    def place(self) -> Place:
+    def state(self) -> CursorState:
         schedule = self._schedule
         sizes = (schedule.epoch_size, schedule.minibatch_size) if schedule else (None, None)
-        return Place(*self._next(), *sizes)
+        if schedule is None or self.status in (Status.NEW, Status.RESTORED):
+            return CursorState(self._epoch, self._offset, *sizes)
+        if self._is_finished():
+            return CursorState(self._epoch + 1, 0, *sizes)
+        return CursorState(self._epoch, schedule.offset(self._epoch, self.position), *sizes)
+
+    def _is_finished(self) -> bool:
+        status = self.status
+        if status in (Status.READING, Status.LEFT):
+            return not self.schedule.has_more(self._epoch, self.position)
+        return status is Status.ENDED
+
+    # Moving it
 
     def set_epoch(self, epoch: int) -> None:
-        restoring = self._keeps_restored(epoch)
-        self._move(epoch, self._offset if restoring else 0, restoring=restoring)
+        self._move(epoch, *self._start_of(epoch))
 
-    def start(self, minibatch_size: int, epoch: int, epoch_size: int | None, shard: Shard | str | None) -> None:
+    def start(self, minibatch_size: int, epoch: int, epoch_size: int | None, rank: RankOption) -> None:
+        """As `set_epoch`, with sizes and a rank that stay in force. A refusal changes nothing."""
         epoch = whole_number("epoch", epoch)
-        epoch_size = self._epoch_size if epoch_size is None else whole_number("epochSize", epoch_size, 1)
-        schedule = self._plan(minibatch_size, epoch_size)
-        if restoring := self._keeps_restored(epoch):
+        epoch_size = self.epoch_size if epoch_size is None else whole_number("epochSize", epoch_size, 1)
+        schedule, (offset, status) = self._pipeline.timeline.schedule(minibatch_size, epoch_size), self._start_of(epoch)
+        if status is Status.RESTORED:
             _check_bounds(self._restored_epoch_size, schedule)
-        offset = self._offset if restoring else 0
-        # Built before anything changes, since it may refuse.
-        loop = Loop(Feed(self._pipeline, schedule, self._launcher.resolve(shard)), epoch, offset)
-        self._move(epoch, offset, restoring=restoring)
-        self._schedule, self._epoch_size, self._shard = schedule, epoch_size, shard
-        self._loop, self.ready = loop, loop.ready
+        reading = self._checked(schedule, rank, epoch)
+        self._end_loop()
+        self._schedule, self.epoch_size, self.rank = schedule, epoch_size, rank
+        self._set(epoch, offset, status)
+        self._reading = reading
 
-    def restore(self, place: Place) -> None:
-        schedule, epoch_size = self._schedule, self._epoch_size
-        if schedule is None and place.minibatch_size and place.epoch_size:
+    def restore(self, state: CursorState) -> None:
+        schedule, epoch_size, timeline = self._schedule, self.epoch_size, self._pipeline.timeline
+        if schedule is None and state.minibatch_size and state.epoch_size:
             # This reader leaves its sizes to StartMinibatchLoop, so the saved ones hold until then.
-            sweep = self._pipeline.timeline.schedule(place.minibatch_size, REQUEST_DATA_SIZE)
-            if epoch_size == REQUEST_DATA_SIZE and sweep.epoch_size != place.epoch_size:
-                epoch_size = place.epoch_size
-            schedule = self._plan(place.minibatch_size, epoch_size)
-        _check_bounds(place.epoch_size, schedule)
-        self._move(place.epoch, place.offset, restoring=False)
-        self._schedule, self._epoch_size, self._restored_epoch_size = schedule, epoch_size, place.epoch_size
+            schedule = timeline.schedule(state.minibatch_size, epoch_size)
+            if epoch_size == REQUEST_DATA_SIZE and schedule.epoch_size != state.epoch_size:
+                schedule, epoch_size = timeline.schedule(state.minibatch_size, state.epoch_size), state.epoch_size
+        _check_bounds(state.epoch_size, schedule)
+        self._end_loop()
+        self._schedule, self.epoch_size, self._restored_epoch_size = schedule, epoch_size, state.epoch_size
+        self._set(state.epoch, state.offset, Status.RESTORED if state.epoch_size else Status.NEW)
 
-    def current_loop(self) -> Loop:
-        if self._loop is None:
-            feed = Feed(self._pipeline, self.schedule, self._launcher.resolve(self._shard))
-            self._loop = Loop(feed, self._epoch, self._offset)
-            self.ready, self._left = self._loop.ready, False
-        return self._loop
+    def leave(self) -> None:
+        """Note that a `for` was left here."""
+        self._status = Status.LEFT, self.position
 
-    def fresh_loop(self) -> Loop:
-        """One that has handed out nothing."""
-        if self._left or (self._loop and self._loop.touched):
-            self._move((self._loop.epoch if self._loop else self._epoch) + 1, 0, restoring=False)
-        return self.current_loop()
+    def _start_of(self, epoch: int) -> tuple[int, Status]:
+        keeps = epoch == self._epoch and self.status is Status.RESTORED
+        return (self._offset, Status.RESTORED) if keeps else (0, Status.NEW)
+
+    def _move(self, epoch: int, offset: int, status: Status) -> None:
+        self._end_loop()
+        self._set(epoch, offset, status)
+
+    def _end_loop(self) -> None:
+        if self._status[0] is not Status.ENDED:
+            self._loop.cut_short = not self._is_finished()
+            self.pause()
+
+    def _checked(self, schedule: Schedule, rank: RankOption, epoch: int) -> Epoch:
+        resolved: Rank = self._launcher.resolve(rank)
+        schedule.check_epoch(epoch)
+        return Epoch(schedule, resolved, epoch)
+
+    # Reading
+
+    def begin_loop(self) -> None:
+        """Stand where a `for` starts: in this epoch if nothing of it has been handed out, and otherwise in the next."""
+        if self.status not in (Status.NEW, Status.RESTORED):
+            self._move(self._epoch + 1, 0, Status.NEW)
+        self._reading = self._reading or self._checked(self.schedule, self.rank, self._epoch)
+
+    def iterate(self) -> Iterator[Minibatch]:
+        # Here too, since set_epoch or load_state_dict may come between iter() and the first next().
+        self.begin_loop()
+        loop, ready = self._loop, self.ready
+        try:
+            while ready or (loop is self._loop and self.refill()):
+                yield ready.pop()
+        except GeneratorExit:
+            if loop is self._loop and self._status[0] is not Status.ENDED:
+                self.leave()
+            raise
+        if loop.cut_short:
+            raise LoopError(
+                "This loop was ended by a newer one, by set_epoch or by load_state_dict. "
+                "A reader has one cursor: use a second reader for a loop within a loop."
+            )
+
+    def refill(self) -> bool:
+        """Fill `ready`, or return False at the epoch's end. After an error, the next call tries the same minibatch."""
+        if self._status[0] is Status.ENDED:
+            return False
+        coming, began = self._coming.get(self._serve), time.perf_counter()
+        try:
+            served = next(coming, None)
+            self.waited += time.perf_counter() - began
+            if served is None:
+                self._status = Status.ENDED, self.position
+                self._coming.pop()
+                return False
+            # No call stands between these two, so Ctrl-C cannot part them.
+            self._runs, self.ready[:] = served[0], served[1][::-1]
+        except BaseException:
+            self.pause()
+            raise
+        return True
+
+    def _serve(self) -> Iterator[Served]:
+        self._reading = self._reading or self._checked(self.schedule, self.rank, self._epoch)
+        return self._pipeline.serve(self._reading, self.position)
 
     def pause(self) -> None:
-        if self._loop:
-            self._loop.pause()
-
-    def snapshot(self) -> tuple[Any, ...]:
-        """What a copy in another process needs, to `adopt`."""
-        place = self.place
-        return place, self._epoch_size, self._shard, self._was_left and self.epoch != place.epoch
-
-    def adopt(self, snapshot: tuple[Any, ...]) -> None:
-        place, self._epoch_size, self._shard, left = snapshot
-        self._schedule = place.minibatch_size and self._plan(place.minibatch_size, self._epoch_size)
-        self._epoch, self._offset, self._left = place.epoch, place.offset, left
-        self._restored_epoch_size = place.epoch_size if place.offset and not left else None
-
-    @property
-    def _was_left(self) -> bool:
-        return self._loop.left_at == self._loop.position if self._loop else self._left
-
-    def _plan(self, minibatch_size: int, epoch_size: int) -> Schedule:
-        timeline = self._pipeline.timeline
-        schedule = timeline.schedule(whole_number("minibatch_size", minibatch_size, 1), epoch_size)
-        # Chunks move between windows, so none of their rows can be dropped every time.
-        schedule.check_window(None if timeline.order.chunk else timeline.order.window)
-        return schedule
-
-    def _next(self) -> tuple[int, int]:
-        """The epoch and offset of the first position that has not been handed out."""
-        loop = self._loop
-        if loop is None or not loop.touched:
-            return self._epoch, self._offset
-        if loop.finished:
-            return loop.epoch + 1, 0
-        return loop.epoch, loop.schedule.offset(loop.epoch, loop.position)
-
-    def _keeps_restored(self, epoch: int) -> bool:
-        restored = self._restored_epoch_size is not None and epoch == self._epoch
-        return restored and not (self._loop and self._loop.touched)
-
-    def _move(self, epoch: int, offset: int, *, restoring: bool) -> None:
-        if self._loop:
-            self._loop.replace()
-            self._waited += self._loop.waited
-        self._loop, self.ready, self._epoch, self._offset, self._left = None, [], epoch, offset, False
-        if not restoring:
-            self._restored_epoch_size = None
+        """Stop working ahead, and let go of what was prepared. `refill` takes up the same position."""
+        self._runs, self.ready[:] = [Run(self.position, 0, 0)], []
+        if self._coming.pop() is not None:
+            self._pipeline.cancel()
 
 
 def _check_bounds(saved_epoch_size: int | None, schedule: Schedule | None) -> None:

@@ -1,137 +1,224 @@
 """What the reader needs of a source."""
 
+import enum
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from reader.context import BlockContext
 from reader.errors import ArgumentError
 from reader.native.segments import runs_at
-from reader.sources.ragged import Form, for_users, gather
-from reader.support.arguments import one_of
-from reader.support.dtypes import DType, Ids
-
-
-class Stream(NamedTuple):
-    """One named array of each sample. `shape` leaves out the sample axis."""
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: DType
-
-    def __str__(self) -> str:
-        return f"{self.name}: {self.dtype}{self.shape}"
+from reader.schema import Form, Schema, Stream
+from reader.sources.ragged import Selection, empty_column, for_users, gather
+from reader.support.dtypes import Array, Ids
 
 
 class Piece(NamedTuple):
-    """Row `rows[i]` of each array is sample `slots[i]` of a request, or sample `i` without `slots`."""
+    """Where some of the rows that were asked for are. Pointing into arrays lets views cost no copy.
+
+    Parameters
+    ----------
+    arrays : mapping of str to array
+        A column for each stream.
+    rows : numpy.ndarray
+        The rows of those columns, as int64.
+    slots : numpy.ndarray, optional
+        Which of the request's rows they are. By default all, in order.
+    owned : bool
+        Whether the arrays were made for this request and hold just `rows`, so that they can be served as they are.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> piece = Piece({"features": np.eye(3)}, rows=np.array([2, 0]))
+    """
 
     arrays: Mapping[str, Any]
     rows: Ids
     slots: Ids | None = None
+    owned: bool = False
 
     def within(self, slots: Ids | None) -> "Piece":
-        """For a request that was only these `slots` of a larger one."""
-        return self if slots is None else self._replace(slots=slots if self.slots is None else slots[self.slots])
+        """This piece as part of a larger request, of which its own was only these `slots`."""
+        return (
+            self if slots is None else Piece(self.arrays, self.rows, slots if self.slots is None else slots[self.slots])
+        )
 
 
-class Imaging(NamedTuple):
-    """Marks a source whose `features` are image files, of any sizes."""
+class Medium(enum.IntEnum):
+    """How a source's rows are reached. Sources that are joined take the last of theirs in this order.
 
-    followers: Mapping[str, str]
-    """The streams that follow its geometry, each as a "mask", "picture", "boxes" or "count"."""
-    scale: int = 0
-    """If not 0, `features` is served this many times smaller, beside itself as `target`."""
-    color: str = "rgb"
+    Examples
+    --------
+    >>> max(Medium.MEMORY, Medium.STORAGE).name
+    'STORAGE'
+    """
+
+    MEMORY = 0
+    """Arrays, which any thread may read at any time."""
+    MAPPED_FILE = 1
+    """As arrays, but reading a file that has been cut short would kill the process."""
+    STORAGE = 2
+    """A disk or a server whose rows never change, and where runs of ids cost far less than single ones."""
+    USER_CODE = 3
+    """The user's object, which may be slow, and unsafe to call from two threads at once."""
+
+
+@dataclass(frozen=True)
+class Access:
+    """How a source is reached, which decides where and how far ahead it is read.
+
+    Parameters
+    ----------
+    medium : Medium
+        Memory, a mapped file, storage or the user's code.
+    columns : tuple of mappings
+        The arrays that live as long as the source, and that its pieces point into.
+    objects : tuple
+        The user's objects that a read calls. Readers take turns at each.
+    order_defaults : mapping of str to int
+        The `chunk`, `lanes` and `window` that suit the storage.
+
+    Examples
+    --------
+    >>> access = Access(Medium.STORAGE, order_defaults={"chunk": 1024, "lanes": 8, "window": 2**18})
+    """
+
+    medium: Medium = Medium.MEMORY
+    columns: tuple[Mapping[str, Any], ...] = ()
+    objects: tuple[object, ...] = ()
+    order_defaults: Mapping[str, int] = field(default_factory=dict)
 
 
 class Source(ABC):
-    """Samples by id, with no knowledge of order or devices."""
+    """Samples by id, with no knowledge of order or devices.
 
-    streams: tuple[Stream, ...]
-    classes: Sequence[str] | None = None
-    """The name of each label id."""
-    categories: Mapping[int | str, Sequence[str]] = MappingProxyType({})
-    """For each table column that was made one-hot, by name or index, what its positions stand for."""
-    feature_names: Sequence[str] = ()
-    """Of a table, what each of the features is."""
-    forms: Mapping[str, Form] = MappingProxyType({})
-    """Of the streams that are sparse or hold sequences. Their `shape` is that of one sample."""
-    counted: str | None = None
-    """The stream whose samples make a sequence's length. Without one, the longest does."""
-    imaging: Imaging | None = None
-    skipped = 0
-    """Of a folder of images, how many files were passed over."""
-    decodes = False
-    """Whether a row can take long, so that it is asked for one minibatch at a time."""
-    varies = False
-    """Whether `locate_at` makes the rows for their positions, in code that threads can share."""
-    fresh = False
-    """Whether `locate` gives one piece of new arrays in the order asked for, which can be served as they are."""
-    fetches = False
-    """Whether `locate` reads from storage that never changes, where runs of ids cost far less than single ones."""
-    order_defaults: Mapping[str, int] = MappingProxyType({})
-    """The `chunk`, `lanes` and `window` that suit it."""
-    stored: tuple[Mapping[str, Any], ...] = ()
-    """The arrays that live as long as the source, and that `locate` points into."""
-    foreign: tuple[object, ...] = ()
-    """Users' objects that a read calls. They may be slow, and unsafe to call from two threads at once."""
+    A subclass sets `schema`, and defines `__len__` and `locate`, which several threads may call at once.
+
+    Attributes
+    ----------
+    schema : Schema
+        The streams, and what is known of them.
+    access : Access
+        How the rows are reached. By default as arrays in memory are.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader.sources import Piece, Schema, Source, Stream
+    >>> class Squares(Source):
+    ...     schema = Schema((Stream("labels", (), np.dtype("int64")),))
+    ...     def __len__(self):
+    ...         return 1000
+    ...     def locate(self, context):
+    ...         return [Piece({"labels": context.ids**2}, np.arange(len(context.ids)))]
+    >>> Squares().read([3, 4])["labels"].tolist()
+    [9, 16]
+    """
+
+    schema: Schema
+    access = Access()
 
     @abstractmethod
     def __len__(self) -> int: ...
 
-    def locate(self, ids: Ids) -> list[Piece]:
-        """Where the samples are, so that a device can gather and convert them in one pass."""
-        raise NotImplementedError(f"{type(self).__name__} must define read(ids).")
+    def locate(self, context: BlockContext) -> list[Piece]:
+        """Say where the rows `context.ids` are, so that a backend can gather and convert them in one pass."""
+        raise NotImplementedError(f"{type(self).__name__} must define locate(context) or read(ids).")
 
-    def locate_at(self, ids: Ids, positions: Ids) -> list[Piece]:
-        """For a source whose rows depend on where they stand in the timeline."""
-        return self.locate(ids)
+    # These are cached, and no plain properties, so that a subclass with its own `read` may assign them.
 
-    def read(self, ids: Any) -> dict[str, Any]:
-        """A fresh array for each stream, with one row for each id: SciPy's if sparse, and `Sequences` of those."""
+    @cached_property
+    def streams(self) -> tuple[Stream, ...]:
+        """Each stream's name, sample shape and type."""
+        return self.schema.streams
+
+    @cached_property
+    def classes(self) -> Sequence[str] | None:
+        """The name of each label id."""
+        return self.schema.classes
+
+    @cached_property
+    def categories(self) -> Mapping[int | str, Sequence[str]]:
+        """For each table column that was made one-hot, what its positions stand for."""
+        return self.schema.categories
+
+    @cached_property
+    def feature_names(self) -> Sequence[str]:
+        """What each of a table's features is."""
+        return self.schema.feature_names
+
+    @cached_property
+    def forms(self) -> Mapping[str, Form]:
+        """The streams that are sparse or hold sequences."""
+        return self.schema.forms
+
+    def stream(self, name: str) -> Stream:
+        """The stream of that name."""
+        return self.schema.stream(name)
+
+    def read(self, ids: ArrayLike) -> dict[str, Any]:
+        """Copy some rows.
+
+        Parameters
+        ----------
+        ids : array_like of int
+            The rows, in any order.
+
+        Returns
+        -------
+        dict
+            A fresh array for each stream: SciPy's if it is sparse, and `Sequences` if it holds sequences.
+        """
         ids = np.asarray(ids)
         if ids.size and (ids.ndim != 1 or ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(self)):
             raise ArgumentError(f"ids={ids!r} must be a list of whole numbers from 0 to {len(self) - 1}.")
-        return self.read_checked(np.ascontiguousarray(ids, np.int64))
-
-    def read_checked(self, ids: Ids) -> dict[str, Any]:
-        """As `read`, for ids that are known to be sound."""
-        pieces, out = self.locate(ids) if ids.size else self.no_rows(), {}
-        for name, shape, dtype in self.streams:
-            if name in self.forms:
-                out[name] = for_users(gather([(arrays[name], rows, slots) for arrays, rows, slots in pieces], len(ids)))
-                continue
-            if len(pieces) == 1 and pieces[0].slots is None:
-                out[name] = np.ascontiguousarray(pieces[0].arrays[name][pieces[0].rows], dtype)
-                continue
-            out[name] = np.empty((len(ids), *shape), dtype)
-            for arrays, rows, slots in pieces:
-                out[name][slice(None) if slots is None else slots] = arrays[name][rows]
-        return out
-
-    def no_rows(self) -> list[Piece]:
-        """In place of locating no ids. Empty sparse rows and sequences still need a column to take after."""
-        return [Piece(self.stored[0], np.zeros(0, np.int64))] if self.forms else []
+        return read_rows(self, BlockContext.of(np.ascontiguousarray(ids, np.int64)))
 
     def lengths(self) -> Ids | None:
-        """How many samples each row counts as. None if there are no sequences."""
-        names = [name for name, form in self.forms.items() if form.sequence]
+        """The length of each row, as `count="samples"` counts it. None if there are no sequences."""
+        names, counted = [name for name, form in self.forms.items() if form.sequence], self.schema.counted_stream
         if not names:
             return None
-        lengths = np.full(len(self), self.counted not in (None, *names), np.int64)
-        for arrays, rows, slots in self.locate(np.arange(len(self), dtype=np.int64)):
-            own = slice(None) if slots is None else slots
-            for name in (name for name in names if self.counted in (None, name)):
-                lengths[own] = np.maximum(lengths[own], runs_at(arrays[name].offsets, rows)[1])
+        lengths = np.full(len(self), counted not in (None, *names), np.int64)
+        for piece in self.locate(BlockContext.of(np.arange(len(self), dtype=np.int64))):
+            own = slice(None) if piece.slots is None else piece.slots
+            for name in (name for name in names if counted in (None, name)):
+                lengths[own] = np.maximum(lengths[own], runs_at(piece.arrays[name].offsets, piece.rows)[1])
         return lengths
 
-    def stream(self, name: str) -> Stream:
-        by_name = {stream.name: stream for stream in self.streams}
-        return by_name[one_of("stream", name, by_name)]
-
     def __repr__(self) -> str:
-        streams = (f"{s} as {self.forms[s.name]}" if s.name in self.forms else str(s) for s in self.streams)
-        return f"<source of {len(self)} samples; {', '.join(streams)}>"
+        return f"<source of {len(self)} samples; {self.schema}>" if hasattr(self, "schema") else object.__repr__(self)
+
+
+def no_rows(schema: Schema) -> list[Piece]:
+    """What stands for locating no ids, which sources are never asked to do."""
+    columns = {stream.name: empty_column(stream, schema.form(stream.name)) for stream in schema.streams}
+    return [Piece(columns, np.zeros(0, np.int64))]
+
+
+def read_rows(source: Source, context: BlockContext) -> dict[str, Any]:
+    """As `Source.read`, for ids that are known to be sound."""
+    schema, count, out = source.schema, len(context.ids), {}
+    pieces = source.locate(context) if count else no_rows(schema)
+    for stream in schema.streams:
+        parts = [(piece.arrays[stream.name], piece.rows, piece.slots) for piece in pieces]
+        ragged = stream.name in schema.forms
+        out[stream.name] = for_users(gather(parts, count)) if ragged else take_rows(parts, stream, count)
+    return out
+
+
+def take_rows(parts: list[Selection], stream: Stream, count: int) -> Array:
+    """Gather dense rows with NumPy, into a fresh array of the stream's shape and type."""
+    shape = count, *stream.shape
+    if len(parts) == 1 and parts[0][2] is None:
+        return np.ascontiguousarray(parts[0][0][parts[0][1]], stream.dtype).reshape(shape)
+    out = np.empty(shape, stream.dtype)
+    for array, rows, slots in parts:
+        out[slice(None) if slots is None else slots] = array[rows].reshape(len(rows), *stream.shape)
+    return out

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from reader.context import BlockContext
 from reader.errors import ArgumentError, DataError
-from reader.sources.base import Piece, Source, Stream
-from reader.sources.foreign import Foreign, as_array, conform, stream_like
+from reader.schema import Schema, Stream
+from reader.sources.base import Access, Medium, Piece, Source
+from reader.sources.conforming import as_array, conform, stream_like
+from reader.sources.custom import classes_of
 from reader.sources.memory import Arrays
-from reader.support.dtypes import Array, Ids
+from reader.support.dtypes import Array
 
 _NUMBERS = frozenset({bool, int, float, *(np.dtype(code).type for code in "?bhilBHILefd")})
 _SEQUENCES = tuple, list
@@ -42,9 +45,9 @@ def _loaded(module: str, name: str) -> Any:
     return getattr(sys.modules.get(module), name, None)
 
 
-class _Dataset(Foreign):
+class _Dataset(Source):
     def __init__(self, obj: Any, names: Sequence[str] | None) -> None:
-        super().__init__(obj)
+        self._obj, self._length, self.access = obj, len(obj), Access(Medium.USER_CODE, objects=(obj,))
         first = obj[0]
         self._keys: list[Any] | range | None = None
         if isinstance(first, Mapping):
@@ -55,7 +58,11 @@ class _Dataset(Foreign):
             if len(set(names)) != len(first):
                 raise ArgumentError(f"Items have {len(first)} parts; give as many different names=[...].")
             self._keys = range(len(first))
-        self.streams = tuple(map(stream_like, names or ["features"], self._parts(first, 0)))
+        streams = tuple(map(stream_like, names or ["features"], self._parts(first, 0)))
+        self.schema = Schema(streams, classes=classes_of(obj), count="rows")
+
+    def __len__(self) -> int:
+        return self._length
 
     def _parts(self, item: Any, index: int) -> Sequence[Any]:
         keys = self._keys
@@ -70,7 +77,8 @@ class _Dataset(Foreign):
         except (KeyError, IndexError, TypeError) as error:
             raise DataError(f"Item {index} of the data set lacks one of the parts {list(keys)}.") from error
 
-    def locate(self, ids: Ids) -> list[Piece]:
+    def locate(self, context: BlockContext) -> list[Piece]:
+        ids = context.ids
         indices, obj, columns = ids.tolist(), self._obj, [list[Any]() for _ in self.streams]
         # A transform of Hugging Face's would see the whole batch, so an item could depend on its neighbours.
         if type(obj) is _loaded("datasets", "Dataset") and obj.format["type"] in (None, "numpy", "torch"):
@@ -92,7 +100,7 @@ class _Dataset(Foreign):
                     part = as_array(part, f"Item {index}").copy()
                 column.append(part)
         arrays = {stream.name: _stack(column, stream, indices) for stream, column in zip(self.streams, columns)}
-        return [Piece(arrays, np.arange(len(ids), dtype=np.int64))]
+        return [Piece(arrays, np.arange(len(ids), dtype=np.int64), owned=True)]
 
 
 def _copy_of_tensor(tensor: Any, index: int) -> Any:

@@ -1,50 +1,66 @@
 """Arrays in memory, or mapped into it."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from reader.context import BlockContext
 from reader.errors import ArgumentError
 from reader.native.segments import offsets_of
-from reader.sources.base import Piece, Source, Stream
+from reader.schema import Schema, Stream
+from reader.sources.base import Access, Medium, Piece, Source
 from reader.sources.mapped import Columns, mapped_files
 from reader.sources.mixed_numbers import column_names, refuse_rounded, refuse_rounded_parts
-from reader.sources.ragged import Sequences, Sparse, form_of, scipy_sparse
+from reader.sources.ragged import Sequences, Sparse, form_of, is_scipy_sparse, scipy_sparse
 from reader.sources.tensors import TensorWatch, anchored
-from reader.support.dtypes import Array, DType, Ids, is_real
+from reader.support.dtypes import Array, DType, is_real
 
 
 class Arrays(Source):
+    """A source over columns that are in memory. A file format of your own only has to make them.
+
+    Parameters
+    ----------
+    arrays : mapping of str to numpy.ndarray or Sequences
+        One row for each sample. They are not copied.
+    classes : sequence of str, optional
+        The name of each label id.
+    frozen : bool
+        Whether any change to a mapped file is an error. Otherwise only its shrinking is.
+    **facts
+        Further fields of the `Schema`, such as `feature_names`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader.sources import Arrays
+    >>> Arrays({"labels": np.array([1, 0])}, ["cat", "dog"]).classes
+    ['cat', 'dog']
+    """
+
     def __init__(
-        self,
-        arrays: Mapping[str, Any],
-        classes: Sequence[str] | None = None,
-        categories: Mapping[int | str, Sequence[str]] | None = None,
-        *,
-        frozen: bool = False,
+        self, arrays: Mapping[str, Any], classes: Sequence[str] | None = None, *, frozen: bool = False, **facts: Any
     ) -> None:
-        """If `frozen`, any change to a mapped file is an error. Otherwise only its shrinking is."""
         lengths = {name: len(array) for name, array in arrays.items()}
         if len(set(lengths.values())) != 1:
             raise ArgumentError(f"Every stream needs one row for each sample, but the lengths are {lengths}.")
-        self.arrays = Columns(arrays)
+        self.arrays, self._length = Columns(arrays), max(lengths.values())
         self._tensors = TensorWatch(self.arrays)
         self._files = mapped_files(arrays.values(), frozen=frozen)
-        self.stored, self.classes, self.categories = (self.arrays,), classes, dict(categories or {})
-        self.streams = tuple(Stream(name, a.shape[1:], _native(a.dtype)) for name, a in arrays.items())
-        self.forms = {name: form for name, column in arrays.items() if (form := form_of(column))}
-        self._length = max(lengths.values())
+        streams = tuple(Stream(name, a.shape[1:], _native(a.dtype)) for name, a in arrays.items())
+        forms = {name: form for name, column in arrays.items() if (form := form_of(column))}
+        self.schema = Schema(streams, forms, classes=classes, **facts)
+        self.access = Access(Medium.MAPPED_FILE if self._files else Medium.MEMORY, (self.arrays,))
 
     def __len__(self) -> int:
         return self._length
 
-    def locate(self, ids: Ids) -> list[Piece]:
+    def locate(self, context: BlockContext) -> list[Piece]:
         for file in self._files:
             file.check()
         self._tensors.refresh()
-        return [Piece(self.arrays, ids)]
+        return [Piece(self.arrays, context.ids)]
 
     def __getstate__(self) -> dict[str, Any]:
         self._tensors.refresh()
@@ -62,11 +78,9 @@ def arrays(**streams: Any) -> Source:
     """
     if not streams:
         raise ArgumentError("sources.arrays needs a stream, as in sources.arrays(features=x, labels=y).")
-    source = Arrays({name: _as_column(name, value) for name, value in streams.items()})
-    names = column_names(streams.get("features"))
-    if names and all(isinstance(name, str) for name in names):
-        source.feature_names = names
-    return source
+    names = column_names(streams.get("features")) or ()
+    columns = {name: _as_column(name, value) for name, value in streams.items()}
+    return Arrays(columns, feature_names=names if all(isinstance(name, str) for name in names) else ())
 
 
 def sequences(items: Any, *, offsets: Any = None) -> Sequences:
@@ -80,14 +94,10 @@ def sequences(items: Any, *, offsets: Any = None) -> Sequences:
     return Sequences(given.astype(np.int64), _plain("sequences", samples))
 
 
-def _is_sparse(value: Any) -> bool:
-    return "scipy.sparse" in sys.modules and bool(scipy_sparse().issparse(value))
-
-
 def _as_column(name: str, value: Any) -> Any:
     if isinstance(value, Sequences):
-        return value.holding(_as_column(name, value.samples)) if _is_sparse(value.samples) else value
-    if _is_sparse(value):
+        return value.holding(_as_column(name, value.samples)) if is_scipy_sparse(value.samples) else value
+    if is_scipy_sparse(value):
         if value.ndim != 2 or not is_real(value.dtype):
             raise ArgumentError(f"{name} is sparse {value.dtype}{value.shape}; give a matrix of real numbers.")
         try:
@@ -95,9 +105,9 @@ def _as_column(name: str, value: Any) -> Any:
         except ValueError as error:
             raise ArgumentError(f"{name} is a damaged sparse matrix: {error}.") from error
     if isinstance(value, list | tuple) and value:
-        if all(_is_sparse(row) and row.shape == value[0].shape[:1] for row in value):
+        if all(is_scipy_sparse(row) and row.shape == value[0].shape[:1] for row in value):
             return _as_column(name, scipy_sparse().vstack([row.reshape(1, -1) for row in value]))
-        if _is_sparse(value[0]) or _differ_in_length(value):
+        if is_scipy_sparse(value[0]) or _differ_in_length(value):
             return _packed(name, value)
     array = anchored(_as_array(name, value))
     # A data frame keeps each column together, which is the slowest way to gather rows.
@@ -127,7 +137,7 @@ def _differ_in_length(items: Sequence[Any]) -> bool:
 
 def _packed(name: str, items: Any) -> Sequences:
     try:
-        if _is_sparse(items[0]):
+        if is_scipy_sparse(items[0]):
             if any(item.ndim != 2 for item in items):
                 raise ValueError("a sparse sequence is a matrix, with a row for each sample")
             parts, samples = items, scipy_sparse().vstack(items, "csr")

@@ -1,29 +1,29 @@
 """Streams whose rows differ in size: sparse rows, sequences, and sequences of sparse rows."""
 
 import importlib
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from reader.native.segments import copy_runs, count_from, offsets_of, runs_at, scatter
+from reader.schema import Form, Stream
 from reader.support.dtypes import Array, DType, Ids
 
 Allocate: TypeAlias = Callable[[tuple[int, ...], DType], Array]
-
-
-class Form(NamedTuple):
-    sparse: bool
-    sequence: bool
-
-    def __str__(self) -> str:
-        return "sparse sequences" if all(self) else "sparse" if self.sparse else "sequences"
+Selection: TypeAlias = tuple[Any, Ids, Ids | None]
+"""A column, some of its rows, and the slots that they go to, as in `Piece`."""
 
 
 def scipy_sparse() -> Any:
-    """Loaded on first use, since it takes a fifth of a second."""
+    """The module, loaded on first use since that takes a fifth of a second."""
     return importlib.import_module("scipy.sparse")
+
+
+def is_scipy_sparse(value: object) -> bool:
+    return "scipy.sparse" in sys.modules and bool(scipy_sparse().issparse(value))
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +125,15 @@ def form_of(column: Any) -> Form | None:
     return Form(True, False) if isinstance(column, Sparse) else None
 
 
+def empty_column(stream: Stream, form: Form) -> Any:
+    """A column with no rows."""
+    none = np.zeros(1, np.int64)
+    column: Any = np.empty((0, *stream.shape), stream.dtype)
+    if form.sparse:
+        column = Sparse(none, np.empty(0, np.int32), column.ravel(), stream.shape[0])
+    return Sequences(none, column) if form.sequence else column
+
+
 def for_users(column: Sparse | Sequences) -> Any:
     """With SciPy's type for what is sparse."""
     if isinstance(column, Sparse):
@@ -132,7 +141,7 @@ def for_users(column: Sparse | Sequences) -> Any:
     return column.holding(column.samples.matrix()) if isinstance(column.samples, Sparse) else column
 
 
-def gather(parts: list[tuple[Any, Ids, Ids | None]], count: int, empty: Allocate = np.empty) -> Any:
+def gather(parts: list[Selection], count: int, empty: Allocate = np.empty) -> Any:
     """A column of `count` rows, from rows of columns and the slots that they go to, as in `Piece`."""
     found = [runs_at(column.offsets, rows) for column, rows, _ in parts]
     lengths = found[0][1] if parts[0][2] is None else np.empty(count, np.int64)

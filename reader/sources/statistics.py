@@ -1,43 +1,70 @@
 """The mean and standard deviation of a stream."""
 
 import math
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from reader.errors import ArgumentError
+from reader.errors import ArgumentError, DataError
 from reader.native.jit import kernel, summing
+from reader.schema import Kind, Stream, channels_are_last
 from reader.sources.base import Source
-from reader.sources.foreign import as_source
+from reader.sources.custom import AnySource, as_source
 from reader.sources.locks import sole_use
 from reader.support.arguments import one_of
 from reader.support.dtypes import Array, is_real
 
 _CHUNK_VALUES = 1 << 18
+Per: TypeAlias = Literal["stream", "feature", "channel"]
 
 
-def mean_std(source: Any, stream: str = "features", *, per: str = "stream") -> tuple[Any, Any]:
-    """The mean and population standard deviation, in float64 and bounded memory. NaN cells are left out.
-    Sequences count by their samples, and what a sparse row leaves out counts as zero.
+def mean_std(source: AnySource, stream: str = "features", *, per: Per = "stream") -> tuple[Any, Any]:
+    """Measure a stream's mean and population standard deviation, in float64 and bounded memory.
 
-    `per="stream"` gives two floats, `"feature"` two arrays of a sample's shape, and `"channel"` one value for
-    each index of a sample's first axis.
+    NaN cells are left out, and an infinite one is an error. Sequences count by their steps, and what a sparse row
+    leaves out counts as zero.
+
+    Parameters
+    ----------
+    source : Source
+        The rows to measure.
+    stream : str
+        The stream's name.
+    per : {"stream", "feature", "channel"}
+        Two floats for the whole stream, two arrays of a sample's shape, or one value for each channel.
+
+    Returns
+    -------
+    mean, std : float or numpy.ndarray
+
+    Examples
+    --------
+    >>> from reader import sources
+    >>> sources.mean_std(sources.arrays(features=[[1, 3], [1, 3]]))
+    (2.0, 1.0)
     """
     data = as_source(source)
     _, shape, dtype = data.stream(stream)
-    kept = {"stream": (), "feature": shape, "channel": shape[:1]}[one_of("per", per, ("stream", "feature", "channel"))]
+    by_channel, last = one_of("per", per, get_args(Per)) == "channel", False
+    kept = shape if per == "feature" else ()
+    if by_channel:
+        kept, last = _channels(data.stream(stream), data.schema.kind(stream))
     if not is_real(dtype) or not len(data) * math.prod(shape):
         raise ArgumentError(f"stream={stream!r} holds no real numbers to average: it is {data}.")
     groups = math.prod(kept)
     count, mean, squares = np.zeros((3, groups))
     step = max(1, max(_CHUNK_VALUES, groups) // _values_a_row(data, stream))
     for start in range(0, len(data), step):
-        with sole_use(data):
+        with sole_use(data.access):
             rows = data.read(np.arange(start, min(start + step, len(data))))[stream]
-        rows = getattr(rows, "samples", rows)
+        column, rows = rows, getattr(rows, "samples", rows)
         if not rows.shape[0]:
             continue
-        new_count, new_mean, new_squares = (_sparse_moments if hasattr(rows, "indptr") else _moments)(rows, groups)
+        rows = rows.reshape(-1, groups) if last else rows
+        with np.errstate(invalid="ignore", over="ignore"):
+            new_count, new_mean, new_squares = (_sparse_moments if hasattr(rows, "indptr") else _moments)(rows, groups)
+        if not np.isfinite(new_mean + new_squares).all():
+            raise _not_finite(column, stream, start)
         # Chan's update: no difference of large sums, so a large offset costs no precision.
         weight = new_count / np.maximum(count + new_count, 1)
         squares += new_squares + (new_mean - mean) ** 2 * count * weight
@@ -48,12 +75,34 @@ def mean_std(source: Any, stream: str = "features", *, per: str = "stream") -> t
     return (mean, std) if kept else (float(mean), float(std))
 
 
+def _channels(stream: Stream, kind: Kind) -> tuple[tuple[int, ...], bool]:
+    """The shape of one value a channel, and whether the channels are last. A square of two axes is a grey image."""
+    shape = stream.shape
+    if kind.axes == "HW" or (len(shape) == 2 and shape[0] == shape[1] and not kind.axes):
+        return (1,), False
+    last = channels_are_last(stream, kind)
+    return shape[-1:] if last else shape[:1], last
+
+
+def _not_finite(column: Any, stream: str, first_id: int) -> DataError:
+    rows = (column[index : index + 1] for index in range(column.shape[0]))
+    rows = (row[0] if isinstance(row, list) else row for row in rows)
+    largest = [
+        np.fmax.reduce(np.abs(row.data if hasattr(row, "indptr") else row), None, float, initial=0) for row in rows
+    ]
+    index = int(np.argmax(largest))
+    return DataError(
+        f"Sample {first_id + index} has a value of size {largest[index]:g} in {stream!r}, so the stream has no "
+        "mean and deviation. Replace it with a finite number, or with NaN to leave it out."
+    )
+
+
 def _values_a_row(source: Source, stream: str) -> int:
     """That are stored, on average."""
     _, shape, dtype = source.stream(stream)
-    if stream not in source.forms:
+    if stream not in source.forms or not source.access.columns:
         return math.prod(shape)
-    columns = [arrays[stream] for arrays in source.stored]
+    columns = [arrays[stream] for arrays in source.access.columns]
     return max(1, int(sum(column.nbytes for column in columns)) // dtype.itemsize // sum(map(len, columns)))
 
 

@@ -3,22 +3,36 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 
+from reader.context import BlockContext
 from reader.errors import ArgumentError
 from reader.native.jit import kernel
-from reader.sources.base import Piece, Source, Stream
-from reader.sources.feature_names import shared_feature_names
-from reader.sources.foreign import as_source
-from reader.sources.labels.classes import shared_classes
-from reader.support.arguments import whole_number
+from reader.order import Order, Shuffle
+from reader.schema import Axes, Kind, Schema
+from reader.sources.base import Access, Piece, Source
+from reader.sources.custom import AnySource, as_source
+from reader.sources.joining import joined_schema
+from reader.support.arguments import one_of, whole_number
 from reader.support.dtypes import Ids
-from reader.timeline import Order
 
 # Part of the stored order. It keeps a split apart from the shuffle of a reader with the same seed.
 _SPLIT_SALT = 0x73706C6974
+Declared: TypeAlias = Axes | Literal["plain", "mask", "boxes", "box count"] | Kind
+_KINDS = {
+    "plain": Kind("plain"),
+    "CHW": Kind("image", "CHW"),
+    "HWC": Kind("image", "HWC"),
+    "HW": Kind("image", "HW"),
+    "CT": Kind("plain", "CT"),
+    "TC": Kind("plain", "TC"),
+    "mask": Kind("mask", follows="features"),
+    "boxes": Kind("boxes", follows="features"),
+    "box count": Kind("box count", follows="features"),
+}
 
 
 class _View(Source):
@@ -28,19 +42,16 @@ class _View(Source):
         self, base: Source, start: int, length: int, *, order: Order | None = None, hole: range = range(0)
     ) -> None:
         self._base, self._start, self._length, self._order, self._hole = base, start, length, order, hole
-        self.streams, self.classes, self.categories = base.streams, base.classes, dict(base.categories)
-        self.stored, self.foreign, self.imaging = base.stored, base.foreign, base.imaging
-        self.fetches, self.order_defaults = base.fetches, dict(base.order_defaults)
-        self.forms, self.counted, self.feature_names = dict(base.forms), base.counted, base.feature_names
+        self.schema, self.access = base.schema, base.access
 
     def __len__(self) -> int:
         return self._length
 
-    def locate(self, ids: Ids) -> list[Piece]:
-        ids = ids + self._start
+    def locate(self, context: BlockContext) -> list[Piece]:
+        ids = context.ids + self._start
         if self._hole:
             ids += (ids >= self._hole.start) * len(self._hole)
-        return self._base.locate(self._order.ids(ids) if self._order else ids)
+        return self._base.locate(BlockContext(self._order.ids(ids) if self._order else ids, *context[1:]))
 
 
 class _Concat(Source):
@@ -50,32 +61,33 @@ class _Concat(Source):
             own for part in parts for own in (part._parts if isinstance(part, _Concat) else [part])
         ]
         self._starts = np.cumsum([0, *map(len, self._parts)], dtype=np.int64)
-        self.streams, self.categories = parts[0].streams, dict(parts[0].categories)
-        self.classes = shared_classes([part.classes for part in parts])
-        self.feature_names = shared_feature_names([part.feature_names for part in parts])
-        self.imaging, self.fetches = parts[0].imaging, any(part.fetches for part in parts)
-        self.forms, self.counted = dict(parts[0].forms), parts[0].counted
-        self.order_defaults = dict(max(parts, key=lambda part: (part.fetches, len(part))).order_defaults)
-        self.stored = tuple(arrays for part in parts for arrays in part.stored)
-        self.foreign = tuple(obj for part in parts for obj in part.foreign)
+        self.schema = joined_schema([part.schema for part in parts])
+        self.access = Access(
+            max(part.access.medium for part in parts),
+            tuple(columns for part in parts for columns in part.access.columns),
+            tuple(obj for part in parts for obj in part.access.objects),
+            max(parts, key=lambda part: (bool(part.access.order_defaults), len(part))).access.order_defaults,
+        )
 
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def locate(self, ids: Ids) -> list[Piece]:
+    def locate(self, context: BlockContext) -> list[Piece]:
+        ids = context.ids
         ends, (owners, slots, rows) = np.zeros(len(self._starts), np.int64), np.empty((3, len(ids)), np.int64)
-        _deal(ids, self._starts, owners, ends, slots, rows)
-        return [
-            piece.within(slots[start:stop])
-            for part, start, stop in zip(self._parts, [0, *ends.tolist()], ends.tolist())
-            if start < stop
-            for piece in part.locate(rows[start:stop])
-        ]
+        _sort_by_part(ids, self._starts, owners, ends, slots, rows)
+        pieces = []
+        for part, start, stop in zip(self._parts, [0, *ends.tolist()], ends.tolist()):
+            if start < stop:
+                own = slots[start:stop]
+                for piece in part.locate(context.part(own, rows[start:stop])):
+                    pieces.append(piece.within(own))
+        return pieces
 
 
 @kernel
-def _deal(ids: Ids, starts: Ids, owners: Ids, ends: Ids, slots: Ids, rows: Ids) -> None:
-    """A counting sort by part. `ends` come as zeros, and say where each part's `slots` and `rows` end."""
+def _sort_by_part(ids: Ids, starts: Ids, owners: Ids, ends: Ids, slots: Ids, rows: Ids) -> None:
+    """A counting sort. `ends` come as zeros, and say where each part's `slots` and `rows` end."""
     for i in range(len(ids)):
         owner, left = 0, len(starts) - 1
         while left > 1:  # With no branch on the id, which would be mispredicted half the time.
@@ -90,36 +102,101 @@ def _deal(ids: Ids, starts: Ids, owners: Ids, ends: Ids, slots: Ids, rows: Ids) 
         slots[at], rows[at], ends[owners[i]] = i, ids[i] - starts[owners[i]], at + 1
 
 
-def _form(source: Source) -> tuple[set[Stream], object]:
-    """The size of image files is left to the transforms."""
-    free = bool(source.imaging)
-    streams = {s._replace(shape=s.shape[:1]) if free and len(s.shape) == 3 else s for s in source.streams}
-    return streams, (source.imaging, dict(source.forms), source.counted)
+def with_schema(source: Source, schema: Schema) -> Source:
+    """The same rows, described in another way."""
+    view = _View(source, 0, len(source))
+    view.schema = schema
+    return view
 
 
-def concat(*sources: Any) -> Source:
-    """The sources' rows, one after another."""
+def declare(source: AnySource, /, **kinds: Declared) -> Source:
+    """Say what some streams are, where their names and shapes do not.
+
+    Parameters
+    ----------
+    source : Source
+        Any source. It is not changed.
+    **kinds : str or Kind
+        By stream name. "CHW", "HWC" and "HW" are images, and "CT" and "TC" are channels and time. A "mask" is
+        resampled by nearest pixel, and like "boxes" and their "box count" it follows the image transforms of
+        `features`. A "plain" stream is no image, so `layout` leaves it alone.
+
+    Returns
+    -------
+    Source
+        A view of the same rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import sources
+    >>> scenes = sources.arrays(features=np.zeros((9, 64, 64, 13)), crops=np.zeros((9, 64, 64), "uint8"))
+    >>> scenes = sources.declare(scenes, features="HWC", crops="mask")
+    """
+    base = as_source(source)
+    declared = dict(base.schema.kinds)
+    for name, given in kinds.items():
+        stream, kind = base.stream(name), given if isinstance(given, Kind) else _KINDS[one_of(name, given, _KINDS)]
+        if base.schema.kind(name).decoding:
+            raise ArgumentError(f"{name!r} holds image files, whose kind is known.")
+        if (kind.axes and len(kind.axes) != len(stream.shape)) or (kind.role == "boxes" and stream.shape[1:] != (5,)):
+            raise ArgumentError(f"{name}={given!r} does not fit {stream}.")
+        declared[name] = kind
+    return with_schema(base, replace(base.schema, kinds=declared))
+
+
+def concat(*sources: AnySource) -> Source:
+    """Join sources, one after another.
+
+    Parameters
+    ----------
+    *sources : Source
+        Their streams, classes, categories and the names of their columns must agree.
+
+    Returns
+    -------
+    Source
+        A view, whose ids run through the first source and then the next.
+
+    Examples
+    --------
+    >>> from reader import sources
+    >>> len(sources.concat(sources.arrays(features=[1, 2]), sources.arrays(features=[3])))
+    3
+    """
     if not sources:
         raise ArgumentError("concat needs at least one source.")
-    if type(sources[0]) in (list, tuple):
+    if isinstance(sources[0], list | tuple) and not hasattr(sources[0], "streams"):
         raise ArgumentError("concat takes each source as an argument: concat(*parts).")
     parts = [as_source(source) for source in sources]
-    for index, part in enumerate(parts):
-        if _form(part) != _form(parts[0]):
-            raise ArgumentError(
-                f"concat needs equal streams, but source {index} is {part} and source 0 is {parts[0]}."
-                + " Open images with the same color= and slots=." * bool(part.imaging)
-                + " They differ in which stream defines the minibatch size." * (part.counted != parts[0].counted)
-            )
-        if list(part.categories.values()) != list(parts[0].categories.values()):
-            raise ArgumentError(f"concat: source {index} has other categories than source 0. Open it with categories=.")
     return parts[0] if len(parts) == 1 else _Concat(parts)
 
 
-def split(source: Any, fractions: Sequence[float], seed: int = 0) -> tuple[Source, ...]:
-    """Fixed, disjoint, random views. `fractions` add up to 1, or are row counts that add up to the length."""
+def split(source: AnySource, fractions: Sequence[float], seed: int = 0) -> tuple[Source, ...]:
+    """Part a source into fixed, disjoint, random views.
+
+    Parameters
+    ----------
+    source : Source
+        The rows to part.
+    fractions : sequence of float
+        Shares that add up to 1, or row counts that add up to the length.
+    seed : int
+        Chooses the rows of each part.
+
+    Returns
+    -------
+    tuple of Source
+        One view for each fraction.
+
+    Examples
+    --------
+    >>> from reader import sources
+    >>> [len(part) for part in sources.split(sources.arrays(features=range(10)), [0.8, 0.2])]
+    [8, 2]
+    """
     base = as_source(source)
-    order = Order.checked(len(base), whole_number("seed", seed, 0, 2**64 - 1) ^ _SPLIT_SALT)
+    order = Shuffle(len(base), whole_number("seed", seed, 0, 2**64 - 1) ^ _SPLIT_SALT)
     shares = np.asarray(fractions)
     if shares.ndim != 1 or shares.dtype.kind not in "iuf" or not (shares > 0).all():
         raise ArgumentError(f"fractions={fractions!r} must be a list of positive numbers, such as [0.9, 0.1].")
@@ -135,8 +212,28 @@ def split(source: Any, fractions: Sequence[float], seed: int = 0) -> tuple[Sourc
     return tuple(_View(base, start, stop - start, order=order) for start, stop in itertools.pairwise(bounds))
 
 
-def fold(source: Any, k: int, of: int) -> tuple[Source, Source]:
-    """(rest, held) for cross-validation, where held is rows [N * k // of, N * (k + 1) // of)."""
+def fold(source: AnySource, k: int, of: int) -> tuple[Source, Source]:
+    """Hold out one fold, for cross-validation.
+
+    Parameters
+    ----------
+    source : Source
+        Its N rows are taken in their stored order.
+    k, of : int
+        The fold, from 0, and the number of folds.
+
+    Returns
+    -------
+    rest, held : Source
+        `held` is rows [N * k // of, N * (k + 1) // of).
+
+    Examples
+    --------
+    >>> from reader import sources
+    >>> rest, held = sources.fold(sources.arrays(features=range(10)), 1, of=5)
+    >>> held.read([0, 1])["features"].tolist()
+    [2, 3]
+    """
     base = as_source(source)
     of = whole_number("of", of, 2, len(base))
     k = whole_number("k", k, 0, of - 1)

@@ -1,16 +1,21 @@
 """The four floating types that a reader can serve."""
 
 import importlib
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reader.support.arguments import one_of
 
+if TYPE_CHECKING:
+    import torch
+
 Array: TypeAlias = NDArray[Any]
 Ids: TypeAlias = NDArray[np.int64]
 DType: TypeAlias = np.dtype[Any]
+FloatType: TypeAlias = Union[Literal["float16", "bfloat16", "float32", "float64"], DType, type, "torch.dtype"]
+"""One of the four, as a name, a NumPy type or a PyTorch one."""
 
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)

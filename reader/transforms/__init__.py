@@ -1,10 +1,11 @@
 """What is done to rows between the source and the minibatch."""
 
-from reader.transforms.base import Conversion, RowStep, Transform
-from reader.transforms.images import (
+from reader.transforms.base import BindContext, Transform
+from reader.transforms.image import (
     CenterCrop,
     DarknetCrop,
     Flip,
+    GeometricTransform,
     Jitter,
     OneHotBoxes,
     PaddedCrop,
@@ -16,18 +17,19 @@ from reader.transforms.images import (
 )
 from reader.transforms.normalize import Normalize
 from reader.transforms.one_hot import OneHot
+from reader.transforms.ops import RowStep, SequenceStep
 from reader.transforms.per_sample import PerSample
-from reader.transforms.plan import Plan, plan_streams, with_layout
 from reader.transforms.ragged import Dense, Pad
 from reader.transforms.reshape import Reshape
 from reader.transforms.standardize import Standardize
 
 __all__ = [
+    "BindContext",
     "CenterCrop",
-    "Conversion",
     "DarknetCrop",
     "Dense",
     "Flip",
+    "GeometricTransform",
     "Jitter",
     "Normalize",
     "OneHot",
@@ -35,7 +37,6 @@ __all__ = [
     "Pad",
     "PaddedCrop",
     "PerSample",
-    "Plan",
     "RandomCrop",
     "RandomResizedCrop",
     "Recolor",
@@ -43,8 +44,7 @@ __all__ = [
     "Reshape",
     "Resize",
     "RowStep",
+    "SequenceStep",
     "Standardize",
     "Transform",
-    "plan_streams",
-    "with_layout",
 ]

@@ -1,123 +1,92 @@
-"""The steps that a device carries out on a stream."""
+"""What the reader needs of a transform."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from reader.errors import ArgumentError
-from reader.sources.base import Stream
-from reader.sources.ragged import Form
-from reader.support.dtypes import FLOAT32, FLOAT64, Array, DType, Ids, is_real
+from reader.schema import Form, Kind, Stream
+from reader.support.dtypes import DType, is_real
+from reader.transforms.ops import Op
+
+Item = TypeVar("Item")
 
 
-@dataclass(frozen=True)
-class Conversion:
-    """A step that a device fuses with the gather. With no other field set, it copies or casts."""
+class BindContext(NamedTuple):
+    """What a transform is told about its place in a stream's chain.
 
-    input: Stream
-    output: Stream
-    scaling: Array | None = None
-    """A row of means and a row of deviations, in the working type: one value each, or one an element."""
-    one_hot: tuple[float, float] | None = None
-    """The values for every other class and for the label's."""
-    transposed: int = 0
-    """If not 0, the input is a matrix of this many lines, and is transposed before anything else."""
-    standardizes: bool = False
-    """Whether each row is scaled by its own mean and deviation. Only the host does that."""
-    shifts: Callable[[Ids], Ids] | None = None
-    """Moves each picture before all else, with zero outside. For some positions, it gives the source column and line
-    of the first pixel, and the step along a line."""
+    Parameters
+    ----------
+    dtype : numpy.dtype
+        The floating type to produce. Rounding to 16 bits is left to the end of the chain.
+    seed : int
+        The reader's seed. Take any randomness from it and from the positions, or resuming will change it.
+    form : Form
+        Whether the rows are sparse, and whether they are sequences.
+    kind : Kind
+        What the stream is known to be.
+    functions_before, image_transforms_before : int
+        How many of each come earlier in the chain, so that each can draw its own numbers.
+    example : callable
+        Gives the source's first row as it would arrive here, in a block of one.
 
-    @property
-    def computes(self) -> bool:
-        return (
-            self.standardizes
-            or self.scaling is not None
-            or self.one_hot is not None
-            or self.input.dtype != self.output.dtype
-        )
-
-    @property
-    def is_copy(self) -> bool:
-        """It may still give the rows another shape."""
-        return not (self.computes or self.transposed or self.shifts)
-
-    @property
-    def values(self) -> Array:
-        """A kernel's constants. Even with none, their type is the one to compute in."""
-        if self.one_hot is not None:
-            return np.array(self.one_hot, FLOAT64)
-        if self.scaling is not None:
-            return self.scaling
-        served = FLOAT64 if self.standardizes else self.output.dtype
-        return np.empty((2, 0), FLOAT32 if served == FLOAT32 else working_dtype(self.input.dtype, served))
-
-    @property
-    def size(self) -> int:
-        """The number of classes, or of means."""
-        return (
-            math.prod(self.output.shape) // max(math.prod(self.input.shape), 1)
-            if self.one_hot
-            else int(self.values.shape[1])
-        )
-
-
-@dataclass(frozen=True)
-class RowStep:
-    """A step in Python on the host. `apply` is given rows that it may write to, their ids and their positions."""
-
-    output: Stream
-    apply: Callable[[Array, Ids, Ids], Array]
-    thread_safe: bool = False
-
-
-@dataclass(frozen=True)
-class Unpacking:
-    """The first step of a sparse stream or of sequences. Later steps see each sample as a row."""
-
-    output: Stream
-    form: Form
-    """As it is served."""
-    padding: tuple[float, int] | None = None
-    """The value, and what time is rounded up to a multiple of."""
-
-
-Step: TypeAlias = Conversion | RowStep | Unpacking
-
-
-class Context(NamedTuple):
-    """What a transform may need to know of its place."""
+    Examples
+    --------
+    >>> from reader.transforms import RowStep, Transform
+    >>> class Halve(Transform):
+    ...     def bind(self, stream, context):
+    ...         halved = stream._replace(dtype=context.dtype)
+    ...         return RowStep(halved, lambda rows, ids, positions: rows.astype(context.dtype) / 2)
+    """
 
     dtype: DType
-    """The floating type to produce."""
     seed: int
-    turn: int
-    """How many row steps come before it in its stream."""
-    example: Callable[[], Array]
-    """The first sample, as it would arrive here."""
+    form: Form
+    kind: Kind
+    functions_before: int
+    image_transforms_before: int
+    example: Callable[[], Any]
 
 
 class Transform(ABC):
+    """Something that is done to each sample of one stream. Subclass it, and define `bind`.
+
+    Attributes
+    ----------
+    takes_sparse : bool
+        Whether it may come before `Dense()` in the chain of a sparse stream.
+
+    Examples
+    --------
+    >>> from reader import DataReader, sources
+    >>> from reader.transforms import RowStep, Transform
+    >>> class Negate(Transform):
+    ...     def bind(self, stream, context):
+    ...         return RowStep(stream, lambda rows, ids, positions: -rows, thread_safe=True)
+    >>> DataReader(sources.arrays(x=[2]), 1, transforms={"x": Negate()}).GetMinibatch()["x"].tolist()
+    [-2]
+    """
+
+    takes_sparse = False
+
     @abstractmethod
-    def bind(self, stream: Stream, context: Context) -> Step:
-        """Check that this suits `stream`, and give the step."""
+    def bind(self, stream: Stream, context: BindContext) -> Op:
+        """Check that this suits `stream`, and give the operation. It is called once, when the reader is built."""
 
 
-def as_list(chain: Any) -> list[Any]:
-    """A stream's transforms, given as none, one or several."""
+SampleFunction: TypeAlias = Callable[[Any, np.random.Generator], Any]
+Chain: TypeAlias = Transform | SampleFunction | Sequence[Transform | SampleFunction] | None
+"""What the `transforms` argument takes for one stream."""
+
+
+def as_list(chain: Item | Sequence[Item] | None) -> list[Any]:
+    """A list of things that may be given as none, one or several."""
     return list(chain) if isinstance(chain, list | tuple) else [] if chain is None else [chain]
 
 
-def working_dtype(stored: DType, served: DType) -> DType:
-    """float32, unless that would lose digits of the input or the output."""
-    exact_in_float32 = stored.itemsize <= 2 or stored == FLOAT32
-    return FLOAT32 if exact_in_float32 and served != FLOAT64 else FLOAT64
-
-
 def require_real(stream: Stream, user: str) -> None:
+    """Raise unless the stream holds real numbers."""
     if not is_real(stream.dtype):
         raise ArgumentError(f"{user} needs real numbers, but the stream {stream.name!r} is {stream.dtype}.")

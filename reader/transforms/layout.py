@@ -1,29 +1,31 @@
-"""Channels first or last."""
+"""Puts the channels of images first or last."""
 
-from typing import Any
+from typing import Literal, TypeAlias
 
 from reader.errors import ArgumentError
-from reader.sources.base import Stream
+from reader.schema import Axes, Kind, Stream, channels_are_last
 from reader.support.arguments import one_of
-from reader.transforms.base import Conversion, require_real
+from reader.transforms.base import require_real
+from reader.transforms.ops import Copy, Op, Transpose
 
-_MOST_CHANNELS = 4
-
-
-def channels_are_last(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 3 and shape[2] <= _MOST_CHANNELS < shape[0]
+Layout: TypeAlias = Literal["NCHW", "NHWC"]
 
 
-def to_layout(stream: Stream, layout: Any) -> Conversion:
-    """Two axes are a grey image. Of three, the first is the channels, unless only the last is short enough."""
+def to_layout(stream: Stream, kind: Kind, layout: str) -> Op:
+    """The operation that gives that layout. Two axes are a grey image, which gains a channel."""
     to_first = one_of("layout", str(layout).upper(), ("NCHW", "NHWC")) == "NCHW"
     require_real(stream, "layout")
     if len(stream.shape) not in (2, 3):
         raise ArgumentError(f"layout={layout!r} needs images, but there is {stream}. Add a Reshape transform.")
-    shape = stream.shape if len(stream.shape) == 3 else (1, *stream.shape)
-    is_last = channels_are_last(stream.shape)
+    if kind.axes in ("CT", "TC"):
+        raise ArgumentError(
+            f"layout={layout!r} would take {stream} for a grey image, but one of its axes is taken for channels. "
+            f"If it is an image, say so with sources.declare(source, {stream.name}='HW')."
+        )
+    shape, is_last = stream.shape if len(stream.shape) == 3 else (1, *stream.shape), channels_are_last(stream, kind)
     channels, height, width = (shape[2], *shape[:2]) if is_last else shape
+    axes: Axes = "CHW" if to_first else "HWC"
     output = stream._replace(shape=(channels, height, width) if to_first else (height, width, channels))
     if is_last != to_first or channels == 1:
-        return Conversion(stream, output)
-    return Conversion(stream, output, transposed=height * width if is_last else channels)
+        return Copy(stream, output, axes)
+    return Transpose(stream, output, height * width if is_last else channels, axes)

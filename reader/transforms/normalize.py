@@ -1,20 +1,36 @@
+"""Scales a stream by fixed means and deviations."""
+
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reader.errors import ArgumentError
-from reader.sources.base import Stream
-from reader.sources.statistics import mean_std
+from reader.schema import Axes, Kind, Stream, channels_are_last
+from reader.sources.custom import AnySource
+from reader.sources.statistics import Per, mean_std
 from reader.support.dtypes import Array
-from reader.transforms.base import Context, Conversion, Transform, require_real, working_dtype
+from reader.transforms.base import BindContext, Transform, require_real
+from reader.transforms.ops import Op, Scale, working_dtype
 
 
 class Normalize(Transform):
-    """(x - mean) / std. Each is a scalar, or has a value for each feature or channel."""
+    """Serve (x - mean) / std.
 
-    def __init__(self, mean: Any = 0.0, std: Any = 1.0) -> None:
-        self.mean, self.std = _finite("mean", mean), _finite("std", std)
+    Parameters
+    ----------
+    mean, std : float or array_like
+        One value, one for each feature, or one for each channel. Other shapes broadcast as in NumPy.
+
+    Examples
+    --------
+    >>> from reader import DataReader, Normalize, sources
+    >>> DataReader(sources.arrays(x=[[51, 255]]), 1, transforms={"x": Normalize(0, 255)}).GetMinibatch()["x"]
+    array([[0.2, 1. ]], dtype=float32)
+    """
+
+    def __init__(self, mean: ArrayLike = 0.0, std: ArrayLike = 1.0) -> None:
+        self.mean, self.std, self._by_channel = _finite("mean", mean), _finite("std", std), False
         if (self.std <= 0).any():
             index = int(np.argmax(self.std <= 0))
             where = f" at index {index}" if self.std.ndim else ""
@@ -24,25 +40,38 @@ class Normalize(Transform):
             )
 
     @classmethod
-    def fit(cls, source: Any, stream: str = "features", *, per: str = "stream") -> "Normalize":
-        """With the statistics of `source`, as `sources.mean_std` gives them. Constant features become zeros."""
-        mean, std = mean_std(source, stream, per=per)
-        mean, std = np.where(np.isnan(mean), 0.0, mean), np.where(std > 0, std, 1.0)
-        return cls(mean, std)
+    def fit(cls, source: AnySource, stream: str = "features", *, per: Per = "stream") -> "Normalize":
+        """Normalise by a source's own statistics. Constant features become zeros.
 
-    def bind(self, stream: Stream, context: Context) -> Conversion:
+        Parameters
+        ----------
+        source : Source
+            Usually the training data.
+        stream : str
+            The stream to measure.
+        per : {"stream", "feature", "channel"}
+            What gets a mean and a deviation of its own, as in `sources.mean_std`.
+        """
+        mean, std = mean_std(source, stream, per=per)
+        fitted = cls(np.where(np.isnan(mean), 0.0, mean), np.where(std > 0, std, 1.0))
+        fitted._by_channel = per == "channel" and fitted.mean.size > 1
+        return fitted
+
+    def bind(self, stream: Stream, context: BindContext) -> Op:
         require_real(stream, "Normalize")
-        mean, std = _aligned("mean", self.mean, stream), _aligned("std", self.std, stream)
+        mean, std = (_aligned(*named, stream, context.kind) for named in (("mean", self.mean), ("std", self.std)))
         shape = () if mean.size == std.size == 1 else stream.shape
         working = working_dtype(stream.dtype, context.dtype)
-        scaling = np.array([np.broadcast_to(values, shape).ravel() for values in (mean, std)], working)
-        return Conversion(stream, stream._replace(dtype=context.dtype), scaling=scaling)
+        values = np.array([np.broadcast_to(values, shape).ravel() for values in (mean, std)], working)
+        # Two axes with channels are no grey image, which `layout` would otherwise take them for.
+        axes: Axes | None = "CT" if self._by_channel and len(stream.shape) == 2 else None
+        return Scale(stream, stream._replace(dtype=context.dtype), values, axes)
 
     def __repr__(self) -> str:
         return f"Normalize(mean={self.mean}, std={self.std})"
 
 
-def _finite(name: str, value: Any) -> Array:
+def _finite(name: str, value: ArrayLike) -> Array:
     try:
         values = np.asarray(value, np.float64).copy()
     except (TypeError, ValueError) as error:
@@ -52,7 +81,7 @@ def _finite(name: str, value: Any) -> Array:
     return values
 
 
-def _aligned(name: str, values: Array, stream: Stream) -> Array:
+def _aligned(name: str, values: Array, stream: Stream, kind: Kind) -> Array:
     """`values` in a shape that broadcasts over a sample."""
     shape = stream.shape
     if values.size == 1:
@@ -60,12 +89,13 @@ def _aligned(name: str, values: Array, stream: Stream) -> Array:
     if values.size == math.prod(shape) and (values.ndim == 1 or len(shape) == 1):
         return values.reshape(shape)
     if values.ndim == 1 and len(shape) > 1 and len(values) == shape[0]:
-        if len(shape) == 2 and shape[0] == shape[1]:
+        if shape[0] == shape[-1] and len(shape) == 2 and kind.axes not in ("CT", "TC"):
             raise ArgumentError(
                 f"Normalize: the {len(values)} values of {name} fit both axes of {stream}. "
                 f"Give them the shape ({len(values)}, 1) or (1, {len(values)})."
             )
-        return values.reshape(-1, *[1] * (len(shape) - 1))
+        if shape[0] != shape[-1] or not channels_are_last(stream, kind):
+            return values.reshape(-1, *[1] * (len(shape) - 1))
     try:
         return np.broadcast_to(values, shape)
     except ValueError:

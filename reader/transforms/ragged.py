@@ -7,27 +7,49 @@ from numbers import Real
 import numpy as np
 
 from reader.errors import ArgumentError
-from reader.sources.base import Stream
-from reader.sources.ragged import Form
+from reader.schema import Form, Stream
 from reader.support.arguments import whole_number
 from reader.support.dtypes import DType, overflow_threshold
-from reader.transforms.base import Context, Conversion, Step, Transform, Unpacking
-from reader.transforms.per_sample import PerSample
+from reader.transforms.base import BindContext, Transform
+from reader.transforms.ops import Copy, Densify, Op, Padding
 
 
 @dataclass(frozen=True)
 class Dense(Transform):
-    """Serves a sparse stream as ordinary rows. It comes first in its chain, and does nothing to a dense stream."""
+    """Serve a sparse stream as ordinary rows. It comes first in its chain, and does nothing to a dense stream.
 
-    def bind(self, stream: Stream, context: Context) -> Conversion:
-        return Conversion(stream, stream)
+    Examples
+    --------
+    >>> import scipy.sparse
+    >>> from reader import DataReader, Dense, sources
+    >>> data = sources.arrays(features=scipy.sparse.csr_array([[0, 5]]))
+    >>> DataReader(data, 1, transforms={"features": Dense()}).GetMinibatch()["features"].tolist()
+    [[0, 5]]
+    """
+
+    takes_sparse = True
+
+    def bind(self, stream: Stream, context: BindContext) -> Op:
+        return Densify(stream) if context.form.sparse else Copy(stream, stream)
 
 
 @dataclass(frozen=True)
 class Pad(Transform):
-    """Serves sequences as sequences x time x sample, filled up with `value`. It comes last in its chain.
+    """Serve sequences as sequences x time x sample, beside their lengths. It comes last in its chain.
 
-    Time is as long as the minibatch's longest sequence, rounded up to a `multiple`.
+    Parameters
+    ----------
+    value : float
+        What fills the time after a sequence's end.
+    multiple : int
+        Time is as long as the minibatch's longest sequence, rounded up to a multiple of this.
+
+    Examples
+    --------
+    >>> from reader import DataReader, Pad, sources
+    >>> words = sources.arrays(tokens=[[1, 2], [3]])
+    >>> DataReader(words, 4, shuffle=False, transforms={"tokens": Pad(-1)}).GetMinibatch()["tokens"].tolist()
+    [[1, 2], [3, -1]]
     """
 
     value: float = 0
@@ -38,36 +60,21 @@ class Pad(Transform):
         if not isinstance(self.value, Real):
             raise ArgumentError(f"Pad: value={self.value!r} must be a number.")
 
-    def bind(self, stream: Stream, context: Context) -> Conversion:
-        raise ArgumentError(
-            f"Pad must come last in its chain, and needs sequences. If {stream.name!r} holds sequences that are all "
-            "equally long, say so with sources.sequences(...), or for CTF with streams={name: {'sequence': True}}."
-        )
+    def bind(self, stream: Stream, context: BindContext) -> Op:
+        if not context.form.sequence:
+            raise ArgumentError(
+                f"Pad needs sequences. If {stream.name!r} holds sequences that are all equally long, say so with "
+                "sources.sequences(...), or for CTF with streams={name: {'sequence': True}}."
+            )
+        return Padding(stream, self.value, self.multiple)
 
 
-def unpacking(stream: Stream, form: Form, chain: list[Transform]) -> tuple[Unpacking, list[Transform]]:
-    """The first step, and the transforms that are then applied to each sample."""
-    dense, pad = Dense() in chain[:1], chain[-1] if form.sequence and chain and isinstance(chain[-1], Pad) else None
-    rest = chain[dense : len(chain) - bool(pad)]
-    if form.sparse and not dense and chain:
-        raise ArgumentError(f"{stream.name!r} is sparse, so {chain[0]} needs Dense() before it.")
-    if form.sequence and any(isinstance(transform, PerSample) for transform in rest):
-        raise ArgumentError(
-            f"{stream.name!r} holds sequences, which take no per-sample function. Apply it in the loop."
-        )
-    return Unpacking(
-        stream, Form(form.sparse and not dense, form.sequence), (pad.value, pad.multiple) if pad else None
-    ), rest
-
-
-def check_served(plan: list[Step]) -> None:
-    first, served = plan[0], plan[-1].output
-    if not isinstance(first, Unpacking):
-        return
-    if first.form.sparse and (served.shape != first.output.shape or served.dtype.name.endswith("float16")):
+def check_served(served: Stream, form: Form, padding: Padding | None) -> None:
+    """Raise if a stream cannot be served in the type that it has ended up with."""
+    if form.sparse and served.dtype.name.endswith("float16"):
         raise ArgumentError(f"SciPy has no sparse {served}. Add Dense() to its transforms, or give it another dtype.")
-    if first.padding and not _fits(first.padding[0], served.dtype):
-        raise ArgumentError(f"Pad: value={first.padding[0]} does not fit {served}.")
+    if padding and not _fits(padding.value, served.dtype):
+        raise ArgumentError(f"Pad: value={padding.value} does not fit {served}.")
 
 
 def _fits(value: float, dtype: DType) -> bool:

@@ -11,8 +11,8 @@ from numpy import int64, uint64
 
 from reader.native.jit import inline, kernel
 from reader.sources.text.chunks import CR, LF, ends_line, is_blank, next_line, note_edges
-from reader.sources.text.lanes import REACH, scan_decimals, scan_short_wholes
 from reader.sources.text.numbers import digit_run, scan_number
+from reader.sources.text.simd import REACH, scan_decimals, scan_short_wholes
 from reader.sources.text.words import matches, trailing_zeros, word_at
 from reader.support.dtypes import Array
 

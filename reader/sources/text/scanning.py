@@ -14,7 +14,7 @@ import numpy as np
 from reader.errors import DataError
 from reader.native.segments import copy_runs, offsets_of
 from reader.sources.rounding import EXACT_IN_FLOAT32, RoundingCheck
-from reader.sources.text import fields, lanes
+from reader.sources.text import fields, simd
 from reader.sources.text.chunks import as_array, count_lines, not_text, open_text
 from reader.sources.text.numbers import parse_number
 from reader.support.dtypes import FLOAT64, Array, DType, overflow_threshold
@@ -32,7 +32,7 @@ class Chunk:
         self.path, self.dtype, self._encoding = path, dtype, encoding
         self.buffer, self.stop, self.first_line, self.share = bytearray(), 0, 0, 1.0
         self._largest, self._room = math.nextafter(overflow_threshold(dtype), 0), 0
-        self._words = np.zeros((lanes.SCRATCH_ROWS, fields.TILE + lanes.LANES), np.uint64)
+        self._words = np.zeros((simd.SCRATCH_ROWS, fields.TILE + simd.LANES), np.uint64)
 
     def scan(self, split: Callable[..., tuple[int, int, int, int]], base: int) -> "Chunk":
         if self._room < len(self.buffer):

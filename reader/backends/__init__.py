@@ -1,0 +1,1 @@
+"""Where a plan's operations are carried out, and how the result reaches the user's framework."""

@@ -1,0 +1,1 @@
+"""Carries operations out on the host, with Numba and NumPy."""

@@ -1,0 +1,67 @@
+"""Blocks that the host has gathered into pinned memory, copied on a side CUDA stream through a ring on the GPU.
+
+CuPy gives freed memory straight back to the CUDA stream that allocated it, whoever still reads it. So the ring stays
+private, and what is handed out is written afresh on the consumer's CUDA stream.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reader.backends.base import Block
+from reader.backends.cuda.kernel import Kernel
+from reader.backends.cuda.lowering import FusedOps
+from reader.context import BlockContext
+from reader.support.dtypes import Array
+
+SLOTS = 3
+
+
+@functools.cache
+def _copying_cuda_stream(cupy: Any, _device: int) -> Any:
+    """One for each GPU, because the memory pool of a CUDA stream that has died lingers."""
+    return cupy.cuda.Stream(non_blocking=True)
+
+
+class _Slot:
+    def __init__(self, cupy: Any) -> None:
+        self.pinned: Sequence[Array] = ()
+        self.buffers: list[Any] = []
+        self.copied, self.consumed = (cupy.cuda.Event(disable_timing=True) for _ in range(2))
+
+
+class Streamed:
+    def __init__(self, cupy: Any, device: int, fused: Sequence[FusedOps]) -> None:
+        self._cupy, self.staged_streams = cupy, [ops.input.name for ops in fused]
+        self._kernel = Kernel(cupy, fused)
+        self._copier = _copying_cuda_stream(cupy, device)
+        self._slots, self._turn = [_Slot(cupy) for _ in range(SLOTS)], 0
+        # Afterwards any CUDA stream may read the kernel's constants.
+        cupy.cuda.get_current_stream().synchronize()
+
+    def serve(self, context: BlockContext, block: Block) -> list[Any]:
+        if not len(context.ids):
+            return self._kernel.launch([], None, context)
+        staged = [block[name] for name in self.staged_streams]
+        cuda, copier = self._cupy.cuda, self._copier
+        slot, consumer = self._slots[self._turn % SLOTS], cuda.get_current_stream()
+        self._turn += 1
+        # Letting go of the last pinned rows lets the host refill them.
+        slot.copied.synchronize()
+        slot.pinned = staged
+        copier.wait_event(slot.consumed)
+        if not slot.buffers or slot.buffers[0].nbytes < staged[0].nbytes:
+            with copier:
+                slot.buffers = [self._cupy.empty(rows.nbytes, np.uint8) for rows in staged]
+        for buffer, rows in zip(slot.buffers, staged):
+            cuda.runtime.memcpyAsync(
+                buffer.data.ptr, rows.ctypes.data, rows.nbytes, cuda.runtime.memcpyHostToDevice, copier.ptr
+            )
+        slot.copied.record(copier)
+        consumer.wait_event(slot.copied)
+        try:
+            return self._kernel.launch(slot.buffers, None, context)
+        finally:
+            slot.consumed.record(consumer)

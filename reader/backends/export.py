@@ -1,0 +1,157 @@
+"""Hands arrays to NumPy, CuPy, PyTorch or JAX, on the consumer's CUDA stream. Text and objects stay as they are."""
+
+import importlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, partial
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from reader.backends.gpus import load_cupy
+from reader.errors import ArgumentError, DataError
+from reader.minibatch import Minibatch
+from reader.sources.ragged import is_scipy_sparse
+from reader.support.arguments import one_of
+from reader.support.dtypes import Array, DType, is_real
+from reader.support.extras import framework
+
+Output: TypeAlias = Literal["torch", "jax"]
+
+
+class Export:
+    """Gives NumPy arrays on the host, and CuPy's on a GPU. A subclass gives a framework's."""
+
+    needs_own_blocks = False
+    """Whether each minibatch on a GPU must start its own allocation."""
+
+    def __init__(self, gpu: int | None) -> None:
+        self.gpu = gpu
+
+    def converter(self, dtype: DType, *, sparse: bool) -> Callable[[Any], Any] | None:
+        """The function for host arrays of this type, or None if they are served as they are."""
+        if self.gpu is None or not _holds_numbers(dtype):
+            return None
+        if sparse and dtype.kind in "iu":
+            raise ArgumentError(f"CuPy has no sparse {dtype}. Give the stream a floating type with dtype=.")
+        return partial(_to_cupy, load_cupy(), self.gpu, sparse)
+
+    def convert(self, value: Any) -> Any:
+        """As `converter`, for a value of any type."""
+        sparse = is_scipy_sparse(value)
+        converter = self.converter(value.dtype, sparse=sparse) if sparse or isinstance(value, np.ndarray) else None
+        if converter is None:
+            return value
+        return converter(value.tocsr() if sparse else np.require(value, requirements=["C", "W"]))
+
+    def from_cupy(self, array: Any) -> Any:
+        """An array that is on the GPU already, with no copy."""
+        return array
+
+    def current_cuda_stream(self) -> int:
+        """The handle of the CUDA stream that the consumer works on now."""
+        return int(load_cupy().cuda.get_current_stream(self.gpu).ptr)
+
+    def on_consumers_cuda_stream(self) -> AbstractContextManager[object]:
+        """Makes that CUDA stream CuPy's current one."""
+        return nullcontext()
+
+
+class TorchExport(Export):
+    """Gives tensors, which on the host share the array's memory."""
+
+    def __init__(self, gpu: int | None) -> None:
+        super().__init__(gpu)
+        self._torch = framework("torch")
+
+    def converter(self, dtype: DType, *, sparse: bool) -> Callable[[Any], Any] | None:
+        if not _holds_numbers(dtype):
+            return None
+        special = _sparse_to_torch if sparse else _bfloat16_to_torch if dtype.name == "bfloat16" else None
+        on_host, gpu = partial(special, self._torch) if special else self._torch.from_numpy, self.gpu
+        return on_host if gpu is None else lambda rows: on_host(rows).to(f"cuda:{gpu}")
+
+    def from_cupy(self, array: Any) -> Any:
+        return self._torch.from_dlpack(array)
+
+    def current_cuda_stream(self) -> int:
+        return int(self._torch.cuda.current_stream(self.gpu).cuda_stream)
+
+    def on_consumers_cuda_stream(self) -> AbstractContextManager[object]:
+        theirs = self._torch.cuda.current_stream(self.gpu)
+        cuda_stream: AbstractContextManager[object] = load_cupy().cuda.Stream.from_external(theirs)
+        return cuda_stream
+
+
+class JaxExport(Export):
+    """Gives JAX arrays, which must be aligned."""
+
+    needs_own_blocks = True
+
+    def __init__(self, gpu: int | None) -> None:
+        super().__init__(gpu)
+        jax = self._jax = _jax()
+        self._put = (
+            jax.device_put if gpu is None else partial(jax.device_put, device=jax.local_devices(backend="gpu")[gpu])
+        )
+
+    def converter(self, dtype: DType, *, sparse: bool) -> Callable[[Any], Any] | None:
+        if not _holds_numbers(dtype):
+            return None
+        put = self._put_unless_wrapped if dtype.kind in "iu" and dtype.itemsize == 8 else self._put
+        return partial(_sparse_to_jax, put, self._put) if sparse else put
+
+    def _put_unless_wrapped(self, rows: Array) -> Any:
+        narrowed = self._jax.dtypes.canonicalize_dtype(rows.dtype)
+        if narrowed != rows.dtype and (wrapped := rows[rows.astype(narrowed) != rows]).size:
+            raise DataError(
+                f"JAX would narrow {rows.dtype} to {narrowed}, which cannot hold {wrapped[0]}. "
+                "Call jax.config.update('jax_enable_x64', True), or leave that stream out."
+            )
+        return self._put(rows)
+
+    def from_cupy(self, array: Any) -> Any:
+        return self._jax.dlpack.from_dlpack(array)
+
+
+def open_export(output: Output | None, device: str) -> Export:
+    """The export for the reader's `output`, on a device such as "cpu" or "cuda:0"."""
+    kinds = {"torch": TorchExport, "jax": JaxExport}
+    kind = Export if output is None else kinds[one_of("output", output, kinds)]
+    return kind(None if device == "cpu" else int(device.removeprefix("cuda:")))
+
+
+def _holds_numbers(dtype: DType) -> bool:
+    return dtype.kind == "c" or is_real(dtype)
+
+
+@cache
+def _jax() -> Any:
+    """JAX, where a jitted function takes a minibatch as the plain dict of its streams."""
+    jax = framework("jax")
+    jax.tree_util.register_pytree_node(
+        Minibatch, lambda streams: (list(streams.values()), tuple(streams)), lambda names, rows: dict(zip(names, rows))
+    )
+    return jax
+
+
+def _bfloat16_to_torch(torch: Any, array: Array) -> Any:
+    return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+
+
+def _sparse_to_torch(torch: Any, matrix: Any) -> Any:
+    parts = map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data))
+    return torch.sparse_csr_tensor(*parts, matrix.shape, check_invariants=False)
+
+
+def _sparse_to_jax(put_values: Callable[[Any], Any], put: Callable[[Any], Any], matrix: Any) -> Any:
+    parts = put_values(matrix.data), *put((matrix.indices, matrix.indptr))
+    kind = importlib.import_module("jax.experimental.sparse").BCSR
+    return kind(parts, shape=matrix.shape, indices_sorted=True, unique_indices=True)
+
+
+def _to_cupy(cupy: Any, gpu: int, sparse: bool, rows: Any) -> Any:
+    """Copies on the current CUDA stream. CuPy stages pageable memory before it returns, so `rows` may be reused."""
+    with cupy.cuda.Device(gpu):
+        # From its three parts, the constructor would wait for the GPU in order to check them.
+        return importlib.import_module("cupyx.scipy.sparse").csr_matrix(rows) if sparse else cupy.asarray(rows)

@@ -1,5 +1,0 @@
-"""The CNTK text format."""
-
-from reader.sources.ctf_files.source import ctf
-
-__all__ = ["ctf"]

@@ -1,0 +1,166 @@
+"""`sources.ctf`: lines into samples, and samples into sequences."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reader.errors import DataError, DataWarning
+from reader.native.segments import offsets_of
+from reader.sources.base import Source
+from reader.sources.files import FilePaths, as_paths
+from reader.sources.formats.ctf_files.streams import Samples, Wanted, wanted_streams
+from reader.sources.formats.ctf_files.validation import Complaints, part_glued_numbers, sound_fields
+from reader.sources.formats.detection import refuse_other_format
+from reader.sources.memory import Arrays
+from reader.sources.ragged import Sequences
+from reader.sources.rounding import RoundingCheck, parsed_dtype
+from reader.sources.text import fields
+from reader.sources.text.chunks import not_text
+from reader.sources.text.fields import ID, LINE, NAME, NUMBER
+from reader.sources.text.scanning import Chunk, Growing, no_rows, scanned
+from reader.support.arguments import flag, suggest, whole_number
+from reader.support.dtypes import Array
+
+
+def ctf(
+    path: FilePaths,
+    streams: Any = None,
+    *,
+    max_errors: int = 0,
+    skip_sequence_ids: bool = False,
+    dtype: Any = None,
+    encoding: str = "utf-8",
+) -> Source:
+    """A file in the CNTK text format, or a list of them, read into memory. docs/sequences.md describes it.
+
+    `streams` maps names to dicts of `alias`, `dim`, `format`, `defines_mb_size` and `sequence`. What is left out
+    is inferred.
+    """
+    complaints = Complaints(whole_number("max_errors", max_errors))
+    wanted = None if streams is None else wanted_streams(streams)
+    lines = _Lines(wanted, dtype, encoding, complaints, uses_ids=not flag("skip_sequence_ids", skip_sequence_ids))
+    for file in as_paths("path", path):
+        refuse_other_format(file, "ctf")
+        lines.read(file)
+    source = lines.source()
+    complaints.warn()
+    return source
+
+
+class _Lines:
+    """Those that hold something, of all files."""
+
+    def __init__(
+        self, wanted: list[Wanted] | None, dtype: object, encoding: str, complaints: Complaints, *, uses_ids: bool
+    ) -> None:
+        self._dtype, self._encoding, self._complaints, self._uses_ids = (
+            parsed_dtype(dtype),
+            encoding,
+            complaints,
+            uses_ids,
+        )
+        self._may_round = dtype is not None
+        self._streams, self._infers = {stream.alias: self._samples(stream) for stream in wanted or ()}, not wanted
+        self._numbers, self._opens, self._count = Growing(np.int64), Growing(bool), 0
+        self._files: list[tuple[int, Path]] = []
+        self._seen: dict[str, None] = {}
+
+    def _samples(self, wanted: Wanted) -> Samples:
+        return Samples(wanted, self._dtype, None if self._may_round else RoundingCheck())
+
+    def read(self, path: Path) -> None:
+        self._files.append((self._count, path))
+        last_id, waiting_id, by_id = -1, fields.NO_ID, None
+        for chunk in scanned(path, fields.split_ctf, self._dtype, self._encoding):
+            if len(chunk.odd):
+                part_glued_numbers(chunk)
+            owners, streams, ids = self._owners(chunk), list(self._streams.values()), chunk.lines[:, ID]
+            if not len(ids):
+                waiting_id = waiting_id if chunk.next_id == fields.NO_ID else chunk.next_id
+                continue
+            ids[0], waiting_id = waiting_id if ids[0] == fields.NO_ID else ids[0], chunk.next_id
+            sound, large = sound_fields(chunk, owners, streams, self._complaints), chunk.large_cells()
+            for stream, rows in zip(streams, sound):
+                stream.add(chunk, rows, self._count, large)
+            if by_id is None and len(owners):  # As in CNTK, the first line of samples says whether there are ids.
+                by_id = self._uses_ids and ids[chunk.fields[0, LINE]] != fields.NO_ID
+            opens = np.ones(len(ids), bool)
+            if by_id:
+                given = ids[ids >= 0]
+                opens[:], opens[ids >= 0] = False, given != np.append(last_id, given[:-1])
+                opens[0] |= self._count == self._files[-1][0]
+                last_id = int(given[-1]) if len(given) else last_id
+            self._opens.add(opens, chunk.share)
+            self._numbers.add(chunk.lines[:, NUMBER] + chunk.first_line, chunk.share)
+            self._count += len(ids)
+        if self._count == self._files[-1][0]:
+            raise no_rows(path)
+
+    def _owners(self, chunk: Chunk) -> Array:
+        """For each field, its stream's number, or -1."""
+        names = []
+        for start, stop in chunk.names.tolist():
+            try:
+                names.append(chunk.buffer[start:stop].decode())
+            except UnicodeDecodeError:
+                raise not_text(chunk.place(start), self._encoding) from None
+            if names[-1] not in self._seen:
+                self._seen[names[-1]] = None
+                if len(self._seen) >= fields.MOST_NAMES:
+                    raise DataError(
+                        f"{chunk.place(start)}: the limit is {fields.MOST_NAMES - 1} different stream names."
+                    )
+                if not names[-1] and self._infers:
+                    raise DataError(f"{chunk.place(start - 1)}: a stream's name must follow its | at once.")
+                if self._infers:
+                    self._streams[names[-1]] = self._samples(Wanted(names[-1], names[-1]))
+        numbers = {alias: index for index, alias in enumerate(self._streams)}
+        return np.array([numbers.get(name, -1) for name in names], np.int16).take(chunk.fields[:, NAME])
+
+    def _place(self, line: int) -> str:
+        path = next(path for first, path in reversed(self._files) if first <= line)
+        return f"{path}, line {self._numbers.whole()[line]}, column 1"
+
+    def source(self) -> Source:
+        if not self._streams:
+            raise no_rows(self._files[0][1])
+        opens = self._opens.whole()
+        firsts, sequence_of = np.flatnonzero(opens), opens.cumsum() - 1
+        columns, longest = {}, np.zeros(len(firsts), np.int64)
+        for alias, stream in self._streams.items():
+            lengths = np.bincount(sequence_of[stream.lines], minlength=len(firsts))
+            if not lengths.all():
+                advice = "Give it one, or leave the stream out." if alias in self._seen else suggest(alias, self._seen)
+                place = self._place(firsts[lengths.argmin()])
+                cause = (
+                    self._complaints.first
+                    and f" The first of the errors that were allowed is in {self._complaints.first}"
+                )
+                raise DataError(
+                    f"{place}: the sequence that starts here has no sound sample of {alias!r}. {advice}{cause}"
+                )
+            np.maximum(longest, lengths, out=longest)
+            samples = stream.column(self._files[0][1])
+            stream.refuse_rounding(samples)
+            self._note_padding(stream)
+            is_plain = len(samples) == len(firsts) and not stream.wanted.sequence
+            columns[stream.wanted.name] = samples if is_plain else Sequences(offsets_of(lengths), samples)
+        if len(short := np.flatnonzero(longest < np.diff(firsts, append=len(opens)))):
+            problem = "no stream has a sample on every line of the sequence that starts here."
+            self._complaints.add(len(short), f"{self._place(firsts[short[0]])}: {problem}")
+        counted = next((s.wanted.name for s in self._streams.values() if s.wanted.defines_mb_size), None)
+        return Arrays(columns, count="samples", counted_stream=counted)
+
+    def _note_padding(self, stream: Samples) -> None:
+        """The format allows short samples, but with no dim to go by, one may as well have been cut off."""
+        counts = stream.counts
+        if stream.format != "sparse" and stream.wanted.dim is None and counts.min() < counts.max():
+            warnings.warn(
+                f"{self._place(stream.lines[counts.argmin()])}: {stream.wanted.alias!r} has {counts.min()} value(s) "
+                f"here and {counts.max()} on {self._place(stream.lines[counts.argmax()])}. As in CNTK, short samples "
+                "are padded with zeros. Give the stream's dim to confirm that.",
+                DataWarning,
+                stacklevel=4,
+            )

@@ -1,0 +1,140 @@
+"""Which image files make a data set: a folder, a darknet list or `.data` file, or a CNTK map file."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reader.errors import ArgumentError, DataError
+from reader.sources.files import as_paths
+from reader.sources.formats.pictures.class_folders import folder_ids, own_classes
+from reader.sources.formats.pictures.class_names import ClassIds, class_names, labels_in_paths, renumbering
+from reader.sources.formats.pictures.decoding import IN_ARCHIVE, image_suffixes
+from reader.sources.formats.pictures.folders import subfolders, walk
+from reader.sources.formats.pictures.layouts import refuse_annotations, refuse_layout
+from reader.sources.formats.pictures.text_files import lines_of, other_format
+from reader.sources.labels.classes import NumberedClasses
+from reader.support.arguments import suggest
+from reader.support.dtypes import Ids
+
+
+class Listing(NamedTuple):
+    paths: list[str]
+    classes: Sequence[str] | None
+    labels: Ids | None = None
+    skipped: int = 0
+    """Files in a folder that are no images."""
+
+
+def list_images(path: Any, classes: Any, part: str, *, labelled: bool) -> Listing:
+    places, names = [Path(os.path.abspath(item)) for item in as_paths("path", path)], class_names(classes)
+    place = places[0]
+    if part != "train" and (place.suffix.lower() != ".data" or place.is_dir()):
+        raise ArgumentError(f"part={part!r} picks a list of a .data file, but {place} is none. Open that part's path.")
+    if isinstance(path, list | tuple) or (place.suffix.lower() in image_suffixes() and not place.is_dir()):
+        listing = Listing(list(map(str, places)), names)
+        listing = _labelled_by_path(listing, [("path", image) for image in listing.paths]) if labelled else listing
+    elif place.is_dir():
+        listing = _folder(place, names, labelled=labelled)
+    elif place.suffix.lower() == ".data":
+        listing = _data_file(place, names, part, labelled=labelled)
+    else:
+        listing = _list_file(place, names, labelled=labelled)
+    if not listing.paths:
+        raise DataError(f"{place} has no images.")
+    return listing
+
+
+def _folder(root: Path, classes: Sequence[str] | None, *, labelled: bool) -> Listing:
+    images, owners, inner, skipped = walk(root)
+    if not labelled:
+        refuse_annotations(root, inner)
+    if not labelled or not images or (not owners and classes is None):
+        return Listing(images, classes, skipped=skipped)
+    # An empty folder keeps its number, so that training and test sets agree.
+    folders = subfolders(root)
+    if not classes or None in map(ClassIds(classes).of_folder, inner):
+        refuse_layout(root, folders, inner)
+    if len(owners) < len(images):
+        raise DataError(f"{images[0]} lies beside the classes' folders, so it has no class. Move it into one.")
+    classes = classes or own_classes(root, folders)
+    ids = folder_ids(root, inner, classes)
+    return Listing(images, classes, np.array([ids[name] for name in owners], np.int64), skipped)
+
+
+def _root(file: Path, names: Sequence[str]) -> Path:
+    """darknet's paths start at the working folder, but a data set that was moved has them start at its list."""
+    return max((file.parent, Path.cwd()), key=lambda root: _count_found(root, names))
+
+
+def _count_found(root: Path, names: Sequence[str]) -> int:
+    return sum(os.path.exists(root / IN_ARCHIVE.split(name)[0]) for name in names[:20])
+
+
+def _beside(file: Path, name: str) -> Path:
+    name = name.replace("\\", "/")
+    return _root(file, [name]) / name
+
+
+def _data_file(file: Path, classes: Sequence[str] | None, part: str, *, labelled: bool) -> Listing:
+    settings: dict[str, str] = {}
+    for place, line in lines_of(file):
+        key, equals, value = map(str.strip, line.partition("="))
+        if not equals and not line.startswith((";", "#")):
+            raise DataError(f"{place}: {line!r} must have the form key = value.")
+        settings.setdefault(key, value)
+    if part not in settings:
+        raise DataError(f"{file} has no list for part={part!r}. {suggest(part, settings)}")
+    names = settings.get("labels") or settings.get("names")
+    classes = classes or (class_names(_beside(file, names)) if names else None)
+    if not (classes or labelled) and re.fullmatch("[0-9]{1,8}", settings.get("classes", "")):
+        classes = NumberedClasses(int(settings["classes"]))
+    if classes and settings.get("classes", str(len(classes))) != str(len(classes)):
+        raise DataError(f"{file} says classes = {settings['classes']}, but {len(classes)} are listed.")
+    return _list_file(_beside(file, settings[part]), classes, labelled=labelled)
+
+
+def _list_file(file: Path, classes: Sequence[str] | None, *, labelled: bool) -> Listing:
+    lines = list(lines_of(file))
+    is_map = any("\t" in line for _, line in lines)
+    new_ids = renumbering(classes)
+    entries = [_map_line(place, line, classes, new_ids) if is_map else (line, 0) for place, line in lines]
+    names = [re.sub(r"^\.\.\.[/\\]?", "", name).replace("\\", "/") for name, _ in entries]
+    root = _root(file, names)
+    if not (is_map or _count_found(root, names)) and (kind := other_format(file, [line for _, line in lines])):
+        raise DataError(
+            f"{file} looks like {kind}, but a list of images has one path a line, or a path, a tab and a class id. "
+            "Open the folder of images or such a list, and pass the classes' names as classes=[...]."
+        )
+    paths = [str(root / name) for name in names]
+    if not labelled or not paths:
+        return Listing(paths, classes)
+    if is_map:
+        labels = np.array([label for _, label in entries], np.int64)
+        return Listing(paths, classes or NumberedClasses(int(labels.max()) + 1), labels)
+    return _labelled_by_path(Listing(paths, classes), [(place, name) for (place, _), name in zip(lines, names)])
+
+
+def _labelled_by_path(listing: Listing, places_and_paths: list[tuple[str, str]]) -> Listing:
+    if not listing.classes:
+        return listing
+    return listing._replace(labels=np.array(labels_in_paths(listing.classes, places_and_paths), np.int64))
+
+
+def _map_line(place: str, line: str, classes: Sequence[str] | None, new_ids: dict[int, int] | None) -> tuple[str, int]:
+    cells = [cell.strip(' "') for cell in line.split("\t")]
+    if len(cells) not in (2, 3):
+        raise DataError(
+            f"{place}: a map file's line is a path, a tab and a class, but this has {len(cells)} column(s)."
+        )
+    if new_ids is not None:
+        if not re.fullmatch("[+-]?[0-9]{1,15}", cells[-1]) or int(cells[-1]) not in new_ids:
+            raise DataError(f"{place}: the class {cells[-1]!r} is not among the numbers that classes= maps to ids.")
+        return cells[-2], new_ids[int(cells[-1])]
+    if not re.fullmatch("[0-9]{1,15}", cells[-1]) or (classes and int(cells[-1]) >= len(classes)):
+        limit = f" to {len(classes) - 1}" if classes else " up"
+        raise DataError(f"{place}: the class {cells[-1]!r} must be a whole number from 0{limit}.")
+    return cells[-2], int(cells[-1])

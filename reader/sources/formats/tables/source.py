@@ -1,0 +1,157 @@
+"""`sources.table`: its arguments, and reading a text file by them."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from reader.errors import ArgumentError, DataError
+from reader.sources.base import Source
+from reader.sources.files import FilePaths, as_paths
+from reader.sources.formats.detection import refuse_other_format
+from reader.sources.formats.tables.assembly import Part, Request
+from reader.sources.formats.tables.body import BodyReader
+from reader.sources.formats.tables.cells import LateComma, WidthError
+from reader.sources.formats.tables.columns import Columns, Heading
+from reader.sources.formats.tables.dialect import TAB, TAB_RUNS, USUAL_SEPARATORS, WHITESPACE, Separator
+from reader.sources.formats.tables.layout import Hints, read_layout
+from reader.sources.formats.tables.passes import read_blocks, read_sample, read_whole
+from reader.sources.labels.vocabulary import Vocabulary
+from reader.sources.text.chunks import open_text
+from reader.support.arguments import flag, whole_number
+
+Column = int | str
+
+
+def table(
+    path: FilePaths,
+    *,
+    label: Column | Sequence[Column] | None,
+    features: Sequence[Column] | slice | None = None,
+    label_type: str = "category",
+    classes: Any = None,
+    categorical: Sequence[Column] | None = None,
+    categories: Any = None,
+    dtype: Any = None,
+    missing: str | float | None = None,
+    delimiter: Any = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    header: bool | None = None,
+    skip_lines: int = 0,
+    comment: str | None = "#",
+    quote: str | None = "auto",
+    encoding: str = "utf-8",
+) -> Source:
+    """A text table, or a list of them, read into memory. docs/formats.md describes every option."""
+    return read_whole(*_files(**locals()))
+
+
+def table_blocks(path: FilePaths, **options: Any) -> Iterator[Source]:
+    return read_blocks(*_files(path, **options))
+
+
+def table_sample(path: FilePaths, **options: Any) -> Source:
+    return read_sample(*_files(path, **{**(table.__kwdefaults__ or {}), **options}))
+
+
+def _files(
+    path: FilePaths,
+    delimiter: Any,
+    decimal: str | None,
+    thousands: str | None,
+    header: bool | None,
+    skip_lines: int,
+    comment: str | None,
+    quote: str | None,
+    encoding: str,
+    **wanted: Any,
+) -> tuple[list["_TextTable"], Request]:
+    request = Request.checked(**wanted)
+    hints = Hints(
+        _separators(delimiter),
+        _mark("decimal", decimal),
+        _mark("thousands", thousands),
+        _mark("comment", comment),
+        quote if quote in ("auto", '"') else _mark("quote", quote),
+        header if header is None else flag("header", header),
+        whole_number("skip_lines", skip_lines),
+        encoding,
+        request.selection.names,
+    )
+    if decimal is not None and decimal == thousands:
+        raise ArgumentError(f"decimal and thousands are both {decimal!r}; they must differ.")
+    if quote is not None and (quote in (decimal, thousands, comment) or quote == delimiter or quote in ".,;| \t"):
+        raise ArgumentError(f"quote={quote!r} has another meaning in a table. Give one such as '\"', or None.")
+    return [_TextTable(file, hints, request) for file in as_paths("path", path)], request
+
+
+def text_heading(path: Path, delimiter: str | None = None, **options: Any) -> Heading:
+    """`options` are those of `table` that tell the file's form."""
+    hints = Hints(_separators(delimiter), **options)
+    with open_text(path, hints.encoding) as file:
+        return read_layout(file, hints).heading
+
+
+class _TextTable:
+    def __init__(self, path: Path, hints: Hints, request: Request) -> None:
+        self._path, self._hints, self._request = path, hints, request
+
+    def parts(self, vocabularies: list[Vocabulary], in_blocks: bool) -> Iterator[Part]:
+        path, encoding, request = self._path, self._hints.encoding, self._request
+        refuse_other_format(path, "table")
+        with open_text(path, encoding) as file:
+            layout = self._layout = read_layout(file, self._hints)
+            columns = Columns(path, layout.heading, request.selection)
+            vocabularies += [Vocabulary() for _ in columns.text[len(vocabularies) :]]
+            reader = BodyReader(
+                file, layout, columns, request.dtype, vocabularies, self._hints, request.rounding_check()
+            )
+            for body in reader.read(request.fill, in_blocks=in_blocks):
+                yield Part(path, columns, body, layout.dialect.number)
+
+    def settle(self, vocabularies: list[Vocabulary], take: Callable[[Iterator[Part]], Part], in_blocks: bool) -> Part:
+        known, hints = [len(vocabulary.places) for vocabulary in vocabularies], self._hints
+        try:
+            return take(self.parts(vocabularies, in_blocks))
+        except WidthError as error:
+            # What the first lines suggested may not hold for the whole file.
+            if self._layout.trimmed:
+                self._hints = dataclasses.replace(hints, keep_last_column=True)
+            elif self._layout.dialect.separator == TAB and TAB_RUNS in hints.separators:
+                self._hints = dataclasses.replace(hints, separators=(TAB_RUNS,), keep_last_column=False)
+            else:
+                raise
+            first: DataError = error
+        except LateComma as error:
+            if hints.decimal or hints.thousands or error.could_be_thousands:
+                raise
+            self._hints, first = dataclasses.replace(hints, decimal=","), error
+        del vocabularies[len(known) :]
+        for vocabulary, count in zip(vocabularies, known):
+            vocabulary.forget_after(count)
+        try:
+            return self.settle(vocabularies, take, in_blocks)
+        except DataError as error:
+            further = isinstance(first, WidthError) and getattr(error, "line", math.inf) > first.line
+            raise (error if further else first) from None
+
+
+def _mark(name: str, value: Any) -> str | None:
+    plain = isinstance(value, str) and len(value) == 1 and not value.isalnum() and value not in '\r\n"+-\0'
+    if value is not None and not (plain and (value.isascii() or name == "thousands")):
+        raise ArgumentError(f"{name}={value!r} must be one ASCII character that is no letter, digit, sign or quote.")
+    return value if plain else None
+
+
+def _separators(delimiter: Any) -> tuple[Separator, ...]:
+    if delimiter is None:
+        return USUAL_SEPARATORS
+    if isinstance(delimiter, tuple) and delimiter and all(isinstance(item, Separator) for item in delimiter):
+        return delimiter
+    if delimiter in (" ", "whitespace"):
+        return (WHITESPACE,)
+    if isinstance(delimiter, str) and len(delimiter) == 2 and " " in delimiter and delimiter.strip():
+        return (Separator(f" \t{_mark('delimiter', delimiter.strip())}", True),)
+    return (TAB, TAB_RUNS) if delimiter == "\t" else (Separator(str(_mark("delimiter", delimiter)), False),)

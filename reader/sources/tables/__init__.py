@@ -1,6 +1,0 @@
-"""Tables, as text or in columns: one sample a row."""
-
-from reader.sources.tables.columnar import parquet, parquet_blocks
-from reader.sources.tables.source import table, table_blocks
-
-__all__ = ["parquet", "parquet_blocks", "table", "table_blocks"]

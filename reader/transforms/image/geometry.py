@@ -1,0 +1,150 @@
+"""Resizing, cropping and flipping. Sizes are one side, or (height, width)."""
+
+from typing import Any
+
+import numpy as np
+
+from reader.support.arguments import flag, whole_number
+from reader.support.dtypes import Array
+from reader.transforms.image.base import GeometricTransform
+from reader.transforms.image.frames import Frames, as_size, between, either_way, in_range
+
+
+class Resize(GeometricTransform):
+    """To (height, width). One number is the shorter side's, and keeps the proportions."""
+
+    def __init__(self, size: Any) -> None:
+        self._size, self._shorter = as_size(size), not hasattr(size, "__len__")
+
+    def move(self, frames: Frames, draws: Array) -> None:
+        size = np.floor(frames.size * self._size / frames.size.min(1, keepdims=True)) if self._shorter else self._size
+        frames.window(0.0, frames.size, size)
+
+
+class CenterCrop(GeometricTransform):
+    """A smaller picture is padded with zeros."""
+
+    pads = True
+
+    def __init__(self, size: Any) -> None:
+        self._size = as_size(size)
+
+    def move(self, frames: Frames, draws: Array) -> None:
+        frames.crop(np.round((frames.size - self._size) / 2), self._size)
+
+
+class PaddedCrop(GeometricTransform):
+    """Pads each side with zeros, then crops at random: by default to the size that the picture had."""
+
+    draws, pads, only_shifts = 2, True, True
+
+    def __init__(self, padding: int, size: Any = None) -> None:
+        self._padding, self.size = whole_number("padding", padding, 0, 10_000), None if size is None else as_size(size)
+
+    def move(self, frames: Frames, draws: Array) -> None:
+        size = frames.size if self.size is None else self.size
+        room = frames.size + 2 * self._padding - size
+        frames.crop(np.floor(draws * (np.abs(room) + 1)) * np.sign(room) - self._padding, size)
+
+
+class RandomCrop(PaddedCrop):
+    def __init__(self, size: Any) -> None:
+        super().__init__(0, size)
+
+
+class RandomResizedCrop(GeometricTransform):
+    """A random share `scale` of the area, with a width over height in `ratio`, resized to `size`."""
+
+    _TRIES = 10
+    draws = 2 + 2 * _TRIES
+
+    def __init__(
+        self, size: Any, scale: tuple[float, float] = (0.08, 1), ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    ) -> None:
+        self._size, self._scale, self._ratio = (
+            as_size(size),
+            between("scale", scale, 1e-6, 1),
+            between("ratio", ratio, 1e-3, 1e3),
+        )
+
+    def move(self, frames: Frames, draws: Array) -> None:
+        (least, most), (narrowest, widest), whole = self._scale, self._ratio, frames.size
+        area = whole.prod(1, keepdims=True) * (least + (most - least) * draws[:, 2::2])
+        ratio = narrowest * (widest / narrowest) ** draws[:, 3::2]
+        tries = np.maximum(np.round(np.sqrt(np.stack([area * ratio, area / ratio], -1))), 1)
+        fits = (tries <= whole[:, None]).all(-1)
+        # If no try fits: the largest crop of an allowed shape, in the centre.
+        largest = np.maximum(np.round(np.minimum(whole, whole[:, ::-1] * [widest, 1 / narrowest])), 1)
+        found = fits.any(1, keepdims=True)
+        extent = np.where(found, tries[np.arange(len(whole)), fits.argmax(1)], largest)
+        frames.window(np.floor(np.where(found, draws[:, :2], 0.5) * (whole - extent + 1)), extent, self._size)
+
+
+class SideCrop(GeometricTransform):
+    """CNTK's crop: a square of a share of the shorter side, in the centre or anywhere, resized to `size`."""
+
+    draws = 3
+
+    def __init__(self, size: Any, shares: tuple[float, float], *, anywhere: bool) -> None:
+        self._size, self._shares, self._anywhere = as_size(size), between("sideRatio", shares, 1e-6, 1), anywhere
+
+    def move(self, frames: Frames, draws: Array) -> None:
+        share = self._shares[0] + (self._shares[1] - self._shares[0]) * draws[:, 2:]
+        side = np.maximum(np.round(frames.size.min(1, keepdims=True) * share), 1)
+        room = frames.size - side
+        frames.window(np.floor(draws[:, :2] * (room + 1) if self._anywhere else room / 2), side, self._size)
+
+
+class DarknetCrop(GeometricTransform):
+    """Stretches by up to `aspect`, zooms the shorter side to between `min_size` and `max_size`, turns by up to
+    `angle` degrees, and crops a square at random. Past the picture, its edge is repeated."""
+
+    draws = 6
+
+    def __init__(
+        self, size: int, min_size: int | None = None, max_size: int | None = None, angle: float = 0, aspect: float = 1
+    ) -> None:
+        self._size = as_size(whole_number("size", size, 1))
+        self._least = whole_number("min_size", size if min_size is None else min_size, 1)
+        self._most = whole_number("max_size", 2 * size if max_size is None else max_size, self._least)
+        self.angle, self._aspect = in_range("angle", angle, 0, 180), in_range("aspect", aspect or 1, 0.01, 100)
+        self.turns = bool(self.angle)
+
+    def move(self, frames: Frames, draws: Array) -> None:
+        stretched = frames.size * np.stack([either_way(self._aspect, draws), np.ones(len(draws))], 1)
+        shorter = self._least + np.floor(draws[:, 2:3] * (self._most - self._least + 1))
+        zoomed = stretched * shorter / stretched.min(1, keepdims=True)
+        if self.angle:
+            frames.turn(np.radians(self.angle) * (2 * draws[:, 3] - 1))
+        frames.window(0.0, frames.size, zoomed)
+        room = zoomed - self._size
+        frames.window(room / 2 + np.maximum(room, 0) * (draws[:, 4:] - 0.5), self._size, self._size)
+
+
+class Jitter(GeometricTransform):
+    """Moves each edge in or out by up to `amount` of its side, and resizes to `size`, as darknet's detectors do."""
+
+    draws = 4
+
+    def __init__(self, size: Any, amount: float = 0.2) -> None:
+        self._size, self._amount = as_size(size), in_range("amount", amount, 0, 0.49)
+
+    def move(self, frames: Frames, draws: Array) -> None:
+        near, far = (
+            np.trunc(np.floor(frames.size * self._amount) * (2 * part - 1)) for part in (draws[:, :2], draws[:, 2:])
+        )
+        frames.window(near, frames.size - near - far, self._size)
+
+
+class Flip(GeometricTransform):
+    """Left to right, or top to bottom, with probability `p`."""
+
+    draws = 1
+
+    def __init__(self, p: float = 0.5, *, vertical: bool = False) -> None:
+        self._p, self.vertical = in_range("p", p, 0, 1), flag("vertical", vertical)
+        self.only_shifts = not vertical
+
+    def move(self, frames: Frames, draws: Array) -> None:
+        flipped = (draws < self._p) & [not self.vertical, self.vertical]
+        frames.window(frames.size * flipped, np.where(flipped, -frames.size, frames.size), frames.size)

@@ -1,0 +1,144 @@
+"""What only the double can show: races, waits, and machines in a bad way."""
+
+import re
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from reader import ArgumentError, DataReader, DeviceError, Normalize, sources
+from reader.backends import cuda
+from reader.backends.cuda import kernel
+from reader.backends.cuda.lowering import FusedOps
+from reader.sources import Stream
+from tests.backends.cuda import on_host
+from tests.support import counting
+
+WAITS = [
+    (str(file), number)
+    for file in sorted(Path(cuda.__file__).parent.glob("*.py"))
+    for number, line in enumerate(file.read_text().splitlines(), 1)
+    if re.search(r"\.(synchronize|wait_event)\(", line)
+]
+
+
+def train_without_waiting(cupy, mode):
+    """Built on one stream, read on another with each minibatch dropped at once, and then dropped itself."""
+    options = {"transforms": {"features": Normalize(0, 1)}, "num_workers": 0, "device": "cuda", "gpu_mode": mode}
+    copies = []
+    with cupy.cuda.Stream(non_blocking=True):
+        # The second reader is given the memory of the first.
+        for _ in range(2):
+            reader = DataReader(counting(8 * 1024), 2, **options)
+            with cupy.cuda.Stream(non_blocking=True) as consumer:
+                copies += [(consumer, mb.ids, mb["labels"].copy()) for mb in reader]
+            del reader
+    return all(labels.get(stream).tolist() == ids.tolist() for stream, ids, labels in copies)
+
+
+@pytest.mark.parametrize("mode", ["resident", "streamed"])
+def test_there_is_no_race(double, mode):
+    assert train_without_waiting(sys.modules["cupy"], mode)
+    assert not double.races
+
+
+@pytest.mark.parametrize("wait", WAITS, ids=lambda wait: f"{Path(wait[0]).name}:{wait[1]}")
+def test_every_wait_is_needed(double, wait):
+    double.ignored_wait = wait
+    for mode in ("resident", "streamed"):
+        train_without_waiting(sys.modules["cupy"], mode)
+    assert double.races
+
+
+def test_resident_mode_launches_once_a_block_and_never_waits(double):
+    reader = DataReader(counting(2048), 2, device="cuda")
+    waits = double.host_waits
+    assert sum(1 for _ in range(3) for _ in reader) == 3 * 1024
+    assert (reader.gpu_mode, double.launches, double.host_waits) == ("resident", 6, waits)
+
+
+def test_pytorch_gets_blocks_made_on_its_own_stream(double, monkeypatch):
+    cupy = sys.modules["cupy"]
+    theirs = cupy.cuda.Stream(non_blocking=True)
+    stream = types.SimpleNamespace(cuda_stream=theirs.ptr, __cuda_stream__=lambda: (0, theirs.ptr))
+    cuda = types.SimpleNamespace(current_stream=lambda index: stream)
+    torch = types.SimpleNamespace(cuda=cuda, from_dlpack=lambda array: array, Tensor=type("Tensor", (), {}))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    copies = []
+    for minibatch in DataReader(counting(8000), 2, device="cuda", output="torch", shuffle=False):
+        with theirs:
+            copies.append(minibatch["labels"].copy())
+    assert [label for copy in copies for label in copy.get(theirs)] == list(range(8000))
+    assert not double.races
+
+
+def test_the_mode_follows_free_memory_and_running_out_is_explained(double):
+    double.capacity = 1 << 20
+    assert DataReader(counting(1000), 4, device="cuda").gpu_mode == "resident"
+    assert DataReader(counting(100_000), 4, device="cuda").gpu_mode == "streamed"
+    assert DataReader(sources.dataset([(1.0, 2)]), 4, device="cuda").gpu_mode == "streamed"
+    with pytest.raises(DeviceError, match=r"out of memory.*gpu_mode='streamed'"):
+        DataReader(counting(100_000), 4, device="cuda", gpu_mode="resident")
+    with pytest.raises(ArgumentError, match="per-sample"):
+        DataReader(counting(9), device="cuda", gpu_mode="resident", transforms={"labels": lambda row, _: row})
+
+
+@pytest.mark.parametrize("mode", ["resident", "streamed"])
+def test_which_gpu(double, monkeypatch, mode):
+    def gpu_of(device):
+        reader = DataReader(counting(9), 4, device=device, gpu_mode=mode)
+        labels = reader.GetMinibatch()["labels"]
+        assert (reader.device, double.device, len(labels.get())) == (f"cuda:{labels.device.id}", 0, 4)
+        return labels.device.id
+
+    assert [gpu_of("cuda"), gpu_of("auto"), gpu_of("cuda:1")] == [0, 0, 1]
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    assert [gpu_of("cuda"), gpu_of("cuda:0")] == [1, 0]
+    with pytest.raises(DeviceError, match="only 2"):
+        gpu_of("cuda:2")
+    assert not double.races
+
+
+@pytest.mark.parametrize(
+    ("driver", "status", "message", "auto_falls_back"),
+    [(0, 35, "no NVIDIA driver", True), (13000, 100, "sees no GPU", True), (11000, 35, "Update the driver", False)],
+)
+def test_no_usable_gpu(double, driver, status, message, auto_falls_back):
+    double.driver, double.status = driver, status
+    for device in ["cuda"] if auto_falls_back else ["cuda", "auto"]:
+        with pytest.raises(DeviceError, match=message):
+            DataReader(counting(9), device=device)
+    assert not auto_falls_back or DataReader(counting(9), device="auto").device == "cpu"
+
+
+def test_no_cupy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(DeviceError, match=r"minibatch-reader\[cuda13\]"):
+        DataReader(counting(9), device="cuda")
+    assert DataReader(counting(9), device="auto").device == "cpu"
+
+
+def test_reading_on_the_host_imports_neither_cupy_nor_ml_dtypes():
+    code = "import sys, reader; list(reader.DataReader(reader.sources.arrays(x=[1.0]), 1, dtype='float16'))"
+    code += "; sys.exit('cupy' in sys.modules or 'ml_dtypes' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_offsets_past_32_bits():
+    on_host.require_compiler()
+    width, stream = 1 << 20, Stream("x", (1 << 20,), np.dtype(np.uint8))
+    run = on_host.compiled(kernel.source_code([FusedOps(stream, stream)]), kernel.NAME)
+    # Untouched pages cost nothing.
+    source, ids = np.zeros((4100, width), np.uint8), np.array([4099, 2049, 1])
+    source[ids] = np.random.default_rng(0).integers(0, 256, (3, width), np.uint8)
+    out = np.zeros((3, width), np.uint8)
+    run(3, 256, [ids.ctypes.data, 3, source.ctypes.data, out.ctypes.data, 0])
+    assert np.array_equal(out, source[ids])
+    # One thread that strides by 2**27 packs of 16 bytes reaches rows 2048 and 4096 of the output.
+    ids = np.full(4100, 4099)
+    out = np.zeros((4100, width), np.uint8)
+    run(2**19, 256, [ids.ctypes.data, 4100, source.ctypes.data, out.ctypes.data, 0], first_only=True)
+    assert np.array_equal(out[[0, 2048, 4096], :16], source[[4099] * 3, :16])
