@@ -44,7 +44,7 @@ def sweep(
     from reader.cli import sweep_run
     from reader.devices import resolve_device
     from reader.support.dtypes import FLOATS
-    from reader.testing.sweep import Axes
+    from reader.testing.parameter_sweep import Axes
 
     with plain_errors():
         starts = _axis("--start-epoch", start_epoch, {}, least=0)

@@ -16,8 +16,8 @@ from reader.data_reader import DataReader
 from reader.errors import ArgumentError
 from reader.sources import Source
 from reader.support.dtypes import Array, Ids, float_dtype
-from reader.testing.cases import Case
-from reader.testing.sweep import Axes, Result, run_case
+from reader.testing.harness.case import Case
+from reader.testing.parameter_sweep import Axes, Result, run_case
 from reader.transforms import Dense, OneHot
 
 _MOST_FAILURES_SHOWN = 5

@@ -1,17 +1,18 @@
 """Checks for any minibatch reader, as a black box. They share no order or schedule code with ours."""
 
 from reader.testing import strategies
-from reader.testing.auditing import Audit, audit
-from reader.testing.cases import Case
-from reader.testing.catalogue import INVARIANTS
-from reader.testing.checking import check
-from reader.testing.grids import grid
-from reader.testing.invariant import invariant
-from reader.testing.pictures import plot
-from reader.testing.pytest_support import invariant_tests
-from reader.testing.report import Report
-from reader.testing.trial import Trial
-from reader.testing.verdicts import CannotTell, Violation
+from reader.testing.audit.report import Audit
+from reader.testing.audit.runner import audit
+from reader.testing.check.pytest_support import invariant_tests
+from reader.testing.check.report import Report
+from reader.testing.check.runner import check
+from reader.testing.harness.case import Case
+from reader.testing.harness.grids import grid
+from reader.testing.harness.trial import Trial
+from reader.testing.harness.violations import CannotTell, Violation
+from reader.testing.invariants.definition import invariant
+from reader.testing.invariants.registry import INVARIANTS
+from reader.testing.plotting import plot
 
 __all__ = [
     "INVARIANTS",

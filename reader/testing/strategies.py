@@ -4,8 +4,8 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from reader.testing.cases import Case
-from reader.testing.grids import MODES
+from reader.testing.harness.case import Case
+from reader.testing.harness.grids import MODES
 
 # Small, since loaders scale a seed up and NumPy's old generator stops at 2**32.
 SEEDS = 4000

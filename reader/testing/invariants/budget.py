@@ -4,33 +4,36 @@ import itertools
 
 import numpy as np
 
-from reader.testing.invariants.samples import require_once
-from reader.testing.trial import Trial
-from reader.testing.verdicts import Violation, brief
+from reader.testing.common.formatting import format_list
+from reader.testing.harness.trial import Trial
+from reader.testing.harness.violations import Violation
+from reader.testing.invariants.sampling import check_served_once
 
 
 def budget(trial: Trial) -> None:
     """No sequence is split or cut, and a minibatch is within its size in samples unless it is one sequence."""
-    _whole_and_within(trial)
+    _check_sequences_and_sizes(trial)
     if trial.has("epoch_size") and trial.case.world_size == 1 and trial.case.samples < 50:
         for epoch_size in (2, 7, 3 * trial.case.samples + 1):
             epochs = trial.but(epoch_size=epoch_size, epoch=0)
-            _whole_and_within(epochs)
-            _start_in_their_epoch(epochs, epoch_size)
+            _check_sequences_and_sizes(epochs)
+            _check_epoch_boundaries(epochs, epoch_size)
 
 
-def _whole_and_within(trial: Trial) -> None:
+def _check_sequences_and_sizes(trial: Trial) -> None:
     case = trial.case
-    for name, one in trial.passes():
-        if one.broken:
+    for name, record in trial.passes():
+        if record.sequence_defect:
             raise Violation(
-                f"In {name}, {one.broken}.",
+                f"In {name}, {record.sequence_defect}.",
                 "a sequence is split or cut to fit, two are joined, or the lengths belong to other sequences.",
             )
     for epoch, ranks in enumerate(trial.epochs, case.epoch):
-        for group in [[one] for one in ranks] if trial.per_rank else [ranks]:
-            for step, shares in enumerate(itertools.zip_longest(*(one.lengths for one in group), fillvalue=[]), 1):
-                lengths = [length for share in shares for length in share]
+        for group in [[record] for record in ranks] if trial.per_rank else [ranks]:
+            for step, shards in enumerate(
+                itertools.zip_longest(*(record.lengths for record in group), fillvalue=[]), 1
+            ):
+                lengths = [length for shard in shards for length in shard]
                 if not lengths and len(group) == case.world_size:
                     raise Violation(
                         f"Minibatch {step} of epoch {epoch} is empty.",
@@ -38,24 +41,24 @@ def _whole_and_within(trial: Trial) -> None:
                     )
                 if trial.has("batch_size") and len(lengths) > 1 and sum(lengths) > case.batch_size:
                     raise Violation(
-                        f"Minibatch {step} of epoch {epoch} has sequences of {brief(lengths)} samples, which is "
+                        f"Minibatch {step} of epoch {epoch} has sequences of {format_list(lengths)} samples, which is "
                         f"{sum(lengths)} for a budget of {case.batch_size}.",
                         "the size is checked after a sequence is added, counts sequences, or is given to each rank.",
                     )
 
 
-def _start_in_their_epoch(trial: Trial, epoch_size: int) -> None:
+def _check_epoch_boundaries(trial: Trial, epoch_size: int) -> None:
     position = 0
-    for epoch, (one,) in enumerate(trial.epochs):
-        lengths, end = [length for step in one.lengths for length in step], (epoch + 1) * epoch_size
+    for epoch, (record,) in enumerate(trial.epochs):
+        lengths, end = [length for step in record.lengths for length in step], (epoch + 1) * epoch_size
         position += sum(lengths)
         # A minibatch's sequences may be in any order, so the longest could have been the last.
-        if position < end or (lengths and position - max(one.lengths[-1]) >= end):
+        if position < end or (lengths and position - max(record.lengths[-1]) >= end):
             raise Violation(
-                f"With epoch_size={epoch_size}, epoch {epoch} has sequences of {brief(lengths)} samples, and so "
+                f"With epoch_size={epoch_size}, epoch {epoch} has sequences of {format_list(lengths)} samples, and so "
                 f"ends at sample {position}. It should hold just those that start before {end}.",
                 "the epoch size counts sequences, or what an epoch runs over is not taken off the next.",
             )
     ids, samples = np.concatenate(trial.epoch_ids), trial.case.samples
     for sweep, start in enumerate(range(0, len(ids), samples)):
-        require_once(f"Sweep {sweep}", ids[start : start + samples], trial, whole=start + samples <= len(ids))
+        check_served_once(f"Sweep {sweep}", ids[start : start + samples], trial, complete=start + samples <= len(ids))

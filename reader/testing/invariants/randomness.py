@@ -5,40 +5,42 @@ import math
 
 import numpy as np
 
-from reader.testing.invariants.samples import sweeps_differ
-from reader.testing.trace import Pass
-from reader.testing.trial import Trial
-from reader.testing.verdicts import CannotTell, Violation, brief
+from reader.testing.common.formatting import format_list
+from reader.testing.harness.trace import EpochRecord
+from reader.testing.harness.trial import Trial
+from reader.testing.harness.violations import CannotTell, Violation
+from reader.testing.invariants.sampling import sweeps_differ
 
-_FALSE_ALARM = 1e-12
+_FALSE_ALARM_RATE = 1e-12
 
 
-def same_stream(left: list[list[Pass]], right: list[list[Pass]]) -> bool:
+def same_batches(left: list[list[EpochRecord]], right: list[list[EpochRecord]]) -> bool:
     return all(a.batches == b.batches for a, b in zip(itertools.chain(*left), itertools.chain(*right)))
 
 
-def repeats_itself(trial: Trial) -> bool:
+def is_deterministic(trial: Trial) -> bool:
     """Whether the loader gives the same order each time it is built. One with no seed may not."""
     if not trial.case.shuffle:
         return True
-    if "repeatable" not in trial.subject.findings:
+    if "repeatable" not in trial.factory.findings:
         # So large that two unseeded runs cannot agree by chance.
-        plain = Trial(trial.subject, trial.subject.fit(type(trial.case)(48, 4, shuffle=True, seed=1)))
-        trial.subject.findings["repeatable"] = same_stream(plain.read(1), plain.read(1))
-    return trial.subject.findings["repeatable"]
+        plain = Trial(trial.factory, trial.factory.adapt(type(trial.case)(48, 4, shuffle=True, seed=1)))
+        trial.factory.findings["repeatable"] = same_batches(plain.read(1), plain.read(1))
+    return trial.factory.findings["repeatable"]
 
 
 def reshuffle(trial: Trial) -> None:
     """The order and the minibatches' members change with each sweep."""
     # Of sequences, a budget this much larger still takes several.
     epochs = trial.but(batch_size=4 * trial.case.batch_size).read(5) if trial.case.sequences else trial.read(5)
-    sweeps_differ(trial.holding(epochs))
-    groups = [{frozenset(batch) for one in ranks for batch in one.batches} for ranks in epochs]
+    sweeps_differ(trial.with_epochs(epochs))
+    groups = [{frozenset(batch) for record in ranks for batch in record.batches} for ranks in epochs]
     # The chance of equal groups is small enough only for minibatches that are neither single rows nor most rows.
     for first, second in itertools.combinations(range(len(epochs)), 2) if 3 <= trial.case.batch_size <= 8 else ():
         if groups[first] == groups[second]:
             raise Violation(
-                f"Sweeps {first} and {second} are made of the same minibatches: {brief(map(sorted, groups[first]))}.",
+                f"Sweeps {first} and {second} are made of the same minibatches: "
+                f"{format_list(map(sorted, groups[first]))}.",
                 "the rows are put into minibatches once, and only those are shuffled.",
             )
     if trial.case.world_size > 1 and len({frozenset(ranks[0].ids.tolist()) for ranks in epochs}) == 1:
@@ -48,15 +50,15 @@ def reshuffle(trial: Trial) -> None:
 def seeding(trial: Trial) -> None:
     """A seed repeats a run, and another seed changes it."""
     seed, again = trial.case.seed, trial.read(trial.epoch_count)
-    for (name, one), other in zip(trial.passes(), itertools.chain(*again)):
-        if one.batches != other.batches:
+    for (name, record), other in zip(trial.passes(), itertools.chain(*again)):
+        if record.batches != other.batches:
             raise Violation(
-                f"With seed {seed} both times, {name} is {brief(one.ids)} and then {brief(other.ids)}.",
+                f"With seed {seed} both times, {name} is {format_list(record.ids)} and then {format_list(other.ids)}.",
                 "the shuffle draws on the clock or a shared generator, or threads race"
                 + " (or seed 0 is taken for none)." * (not seed)
                 + "." * bool(seed),
             )
-        if one.noise is not None and other.noise is not None and (one.noise != other.noise).any():
+        if record.noise is not None and other.noise is not None and (record.noise != other.noise).any():
             raise Violation(
                 f"With seed {seed} both times, {name} has other augmentation draws.",
                 "augmentation draws from a generator that the seed does not reach, or that threads share.",
@@ -77,7 +79,7 @@ def seeding(trial: Trial) -> None:
     for epoch, (ids, other_ids) in enumerate(zip(trial.epoch_ids, other_seed.epoch_ids)):
         if np.array_equal(ids, other_ids) and len(set(ids.tolist())) > 30:
             raise Violation(
-                f"Seeds {seed} and {seed + 1} give the same epoch {epoch}: {brief(ids)}.",
+                f"Seeds {seed} and {seed + 1} give the same epoch {epoch}: {format_list(ids)}.",
                 "the seed is ignored, or is lost in that epoch.",
             )
     if trial.epoch_count > 1 and np.array_equal(trial.epoch_ids[1], other_seed.epoch_ids[0]):
@@ -93,8 +95,8 @@ def dropped_samples_vary(trial: Trial) -> None:
     dropped = case.samples - min(map(len, trial.epoch_ids))
     if not unseen or not 0 < 3 * dropped <= case.samples or case.num_workers or not trial.has("epochs"):
         return
-    sweeps = math.ceil(math.log(_FALSE_ALARM / case.samples) / math.log(dropped / case.samples))
-    unseen = unseen.difference(*(one.ids.tolist() for ranks in trial.read(sweeps) for one in ranks))
+    sweeps = math.ceil(math.log(_FALSE_ALARM_RATE / case.samples) / math.log(dropped / case.samples))
+    unseen = unseen.difference(*(record.ids.tolist() for ranks in trial.read(sweeps) for record in ranks))
     if unseen:
         raise Violation(
             f"In {sweeps} shuffled sweeps, some samples were dropped every time.",

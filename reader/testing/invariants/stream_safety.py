@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from reader.testing import arrays
-from reader.testing.decoding import decode, parts
-from reader.testing.invariants.randomness import repeats_itself
-from reader.testing.trial import Trial
-from reader.testing.verdicts import Violation
+from reader.testing.common import arrays
+from reader.testing.harness.decoding import decode, split_minibatch
+from reader.testing.harness.trial import Trial
+from reader.testing.harness.violations import Violation
+from reader.testing.invariants.randomness import is_deterministic
 
 # For each minibatch: far longer than a loader takes to hand out the next, so that it runs well ahead.
 _DELAY_CYCLES = 400_000
@@ -18,24 +18,25 @@ _DELAY = 'extern "C" __global__ void delay() { for (long long end = clock64() + 
 
 def stream_safety(trial: Trial) -> None:
     """A slow consumer that never waits for the GPU, and drops each minibatch at once, sees the right rows."""
-    wanted, labelled = trial.epochs[0][0], trial.subject.labelled
-    with trial.driving():
-        example = parts(next(iter(trial.session().loader(trial.case.epoch))), labelled=labelled)[0]
+    wanted, labelled = trial.epochs[0][0], trial.factory.labelled
+    with trial.catch_loader_errors():
+        example = split_minibatch(next(iter(trial.session().loader(trial.case.epoch))), labelled=labelled)[0]
         for name, side in (("the default stream", False), ("a stream of its own", True)):
             with _consumer(example, side=side) as (delay, copy):
                 taken = []
                 for minibatch in trial.iterate(trial.session().loader(trial.case.epoch)):
                     delay()
-                    kept = parts(minibatch, labelled=labelled)[: 1 + labelled]
+                    kept = split_minibatch(minibatch, labelled=labelled)[: 1 + labelled]
                     taken.append(
                         tuple(copy(part) if arrays.is_on_gpu(part) else arrays.host_copy(part) for part in kept)
                     )
                     del minibatch, kept
-                seen = decode([trial.copy(minibatch) for minibatch in taken], trial.case)
-            same = seen.batches == wanted.batches if repeats_itself(trial) else sorted(seen.ids) == sorted(wanted.ids)
-            if not same or (seen.altered, seen.misaligned) != (wanted.altered, wanted.misaligned):
+                seen = decode([trial.copy_to_host(minibatch) for minibatch in taken], trial.case)
+            same = seen.batches == wanted.batches if is_deterministic(trial) else sorted(seen.ids) == sorted(wanted.ids)
+            defects = seen.value_defect, seen.alignment_defect
+            if not same or defects != (wanted.value_defect, wanted.alignment_defect):
                 raise Violation(
-                    f"For a slow consumer on {name}, {seen.altered or seen.misaligned or 'other samples come'}.",
+                    f"For a slow consumer on {name}, {defects[0] or defects[1] or 'other samples come'}.",
                     "a copy on a side stream is not waited for, or memory is reused while the consumer still reads it.",
                 )
 

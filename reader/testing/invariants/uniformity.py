@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from reader.testing.common.formatting import format_list
+from reader.testing.harness.trace import Ids
+from reader.testing.harness.trial import Trial
+from reader.testing.harness.violations import CannotTell, Violation
 from reader.testing.strategies import SEEDS
-from reader.testing.trace import Ids
-from reader.testing.trial import Trial
-from reader.testing.verdicts import CannotTell, Violation, brief
 
-_LOG_ALARM = math.log(1e-8)
+_LOG_FALSE_ALARM_RATE = math.log(1e-8)
 _BINS = 10
 # Seeds this far apart stay independent even where a loader adds the epoch to them.
-_EPOCHS_A_SEED = 16
-_FEWEST_TINY_ORDERS, _MOST_TINY_ORDERS, _TINY_SECONDS = 480, 3600, 0.3
+_SEED_SPACING = 16
+_MIN_TINY_ORDERS, _MAX_TINY_ORDERS, _TINY_SECONDS = 480, 3600, 0.3
 _LARGE, _LARGE_ORDERS = 100, 12
 
 
@@ -37,15 +38,15 @@ def uniformity(trial: Trial) -> None:
     orders, began = [], time.monotonic()
     for ids in _independent_orders(trial):
         orders.append(_within_windows(ids, trial, first, size))
-        hurried = len(orders) >= _FEWEST_TINY_ORDERS and time.monotonic() - began > _TINY_SECONDS
-        if hurried or len(orders) >= (_MOST_TINY_ORDERS if samples < _LARGE else _LARGE_ORDERS):
+        out_of_time = len(orders) >= _MIN_TINY_ORDERS and time.monotonic() - began > _TINY_SECONDS
+        if out_of_time or len(orders) >= (_MAX_TINY_ORDERS if samples < _LARGE else _LARGE_ORDERS):
             break
     rows = np.concatenate(orders)
     if size > 5:
         # An order that comes twice is for `reshuffle` and `seeding` to judge.
-        _no_pattern(np.array(list({row.tobytes(): row for row in rows}.values())))
+        _check_no_pattern(np.array(list({row.tobytes(): row for row in rows}.values())))
     elif len(rows) >= 20 * math.factorial(size):
-        _all_orders_occur_evenly(rows)
+        _check_permutation_counts(rows)
     else:
         raise CannotTell("needs a smaller window")
 
@@ -79,17 +80,17 @@ def _independent_orders(trial: Trial) -> Iterator[Ids]:
         return not np.array_equal(left.read(1)[0][0].ids, right.read(1)[0][0].ids)
 
     by_epoch = trial.has("epochs") and len({ranks[0].ids.tobytes() for ranks in wide.read(5)}) == 5
-    by_seed = trial.has("seed") and "seed" not in trial.subject.fixed and differ(wide.but(seed=16), wide.but(seed=32))
+    by_seed = trial.has("seed") and "seed" not in trial.factory.fixed and differ(wide.but(seed=16), wide.but(seed=32))
     if by_seed:
-        seeds = list(range(_EPOCHS_A_SEED, SEEDS, _EPOCHS_A_SEED) if by_epoch else range(1, SEEDS))
+        seeds = list(range(_SEED_SPACING, SEEDS, _SEED_SPACING) if by_epoch else range(1, SEEDS))
         random.Random(trial.case.seed).shuffle(seeds)
-        epochs = (_EPOCHS_A_SEED - 1 if trial.case.samples < _LARGE else 3) if by_epoch else 1
+        epochs = (_SEED_SPACING - 1 if trial.case.samples < _LARGE else 3) if by_epoch else 1
         for seed in seeds:
             yield from (ranks[0].ids for ranks in trial.but(seed=seed).read(epochs))
     elif by_epoch:
-        with trial.driving():
+        with trial.catch_loader_errors():
             session = trial.session()
-            for epoch in range(_MOST_TINY_ORDERS):
+            for epoch in range(_MAX_TINY_ORDERS):
                 yield trial.observe(session.loader(epoch)).ids
     elif differ(wide, wide):
         while True:
@@ -100,19 +101,19 @@ def _independent_orders(trial: Trial) -> Iterator[Ids]:
         raise CannotTell("needs a seed or epoch parameter that changes the order")
 
 
-def is_uneven(counts: NDArray[Any], freedom: int) -> Any:
+def is_nonuniform(counts: NDArray[Any], degrees_of_freedom: int) -> Any:
     """Along the last axis."""
     mean = counts.mean(axis=-1, keepdims=True)
-    excess = np.maximum(((counts - mean) ** 2 / mean).sum(axis=-1) / freedom, 1)
-    return freedom / 2 * (np.log(excess) + 1 - excess) < _LOG_ALARM
+    excess = np.maximum(((counts - mean) ** 2 / mean).sum(axis=-1) / degrees_of_freedom, 1)
+    return degrees_of_freedom / 2 * (np.log(excess) + 1 - excess) < _LOG_FALSE_ALARM_RATE
 
 
-def _all_orders_occur_evenly(rows: Ids) -> None:
+def _check_permutation_counts(rows: Ids) -> None:
     size = rows.shape[1]
     orders, found = np.unique(rows, axis=0, return_counts=True)
     counts = np.zeros(math.factorial(size))
     counts[: len(found)] = found
-    if is_uneven(counts, len(counts) - 1):
+    if is_nonuniform(counts, len(counts) - 1):
         if not (rows == np.arange(size)).any():
             cause = "each row is swapped only with another and never with itself (Sattolo's shuffle)."
         elif len(orders) < len(counts):
@@ -121,13 +122,13 @@ def _all_orders_occur_evenly(rows: Ids) -> None:
             cause = "each position is swapped with any position, not only with the ones not yet settled."
         raise Violation(
             f"In {len(rows)} shuffles of {size} rows, {len(orders)} of the {len(counts)} orders occur. Each should "
-            f"about {counts.mean():.0f} times, but {brief(orders[found.argmax()])} does {found.max()} times and the "
-            f"rarest {counts.min():.0f}.",
+            f"about {counts.mean():.0f} times, but {format_list(orders[found.argmax()])} does {found.max()} "
+            f"times and the rarest {counts.min():.0f}.",
             cause,
         )
 
 
-def _no_pattern(rows: Ids) -> None:
+def _check_no_pattern(rows: Ids) -> None:
     size = rows.shape[1]
     positions, bins = np.arange(size), rows * _BINS // size
     tables = {
@@ -142,7 +143,7 @@ def _no_pattern(rows: Ids) -> None:
     # The first two are tables with fixed margins.
     for index, (what, (cells, count)) in enumerate(tables.items()):
         counts = np.bincount(cells.ravel(), minlength=count)
-        if is_uneven(counts, (_BINS - 1) ** 2 if index < 2 else count - 1):
+        if is_nonuniform(counts, (_BINS - 1) ** 2 if index < 2 else count - 1):
             raise Violation(
                 f"In {len(rows)} shuffles of {size} rows, {what}: counts that should be near {counts.mean():.0f} "
                 f"run from {counts.min()} to {counts.max()}.",

@@ -1,0 +1,1 @@
+"""This package implements `audit`, which inspects a loader that is already built on real data."""

@@ -1,0 +1,38 @@
+"""`audit`: what can be told of a loader that is already built on real data."""
+
+import dataclasses
+from typing import Any
+
+from reader.testing.audit.analysis import Observation
+from reader.testing.audit.fingerprints import EpochHashes
+
+
+class Audit:
+    """`problems` and `unknown` hold names. `audit[name]` has the details."""
+
+    def __init__(self, epochs: list[list[EpochHashes]], observations: list[Observation]) -> None:
+        self.epochs, self.observations = epochs, observations
+        self.problems, self.unknown = ([o.name for o in observations if o.status == s] for s in ("problem", "unknown"))
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __getitem__(self, name: str) -> Observation:
+        return {observation.name: observation for observation in self.observations}[name]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, "observations": [dataclasses.asdict(observation) for observation in self.observations]}
+
+    def __str__(self) -> str:
+        rows = [sum(len(record.rows) for record in ranks) for ranks in self.epochs]
+        lines = [
+            f"{o.name:<12}{o.status.upper() if o.status == 'problem' else o.status:<9}{o.text}"
+            for o in self.observations
+        ]
+        return "\n".join([f"{len(self.epochs[0])} loader(s), with {rows} rows in {len(rows)} epoch(s)", *lines])
+
+    __repr__ = __str__

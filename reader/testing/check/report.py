@@ -1,0 +1,87 @@
+"""The result of `check`, for people and for programs."""
+
+import dataclasses
+import textwrap
+from typing import Any
+
+from reader.testing.check.outcome import Finding, Outcome
+from reader.testing.common.formatting import format_list
+
+
+class Report:
+    """`failed`, `passed`, `skipped` and `expected_failures` hold names. `report[name]` has the details."""
+
+    def __init__(self, subject: str, outcomes: list[Outcome]) -> None:
+        self.subject, self.outcomes = subject, outcomes
+        self.failed, self.passed, self.skipped, self.expected_failures = (
+            [outcome.name for outcome in outcomes if outcome.status == status]
+            for status in ("failed", "passed", "skipped", "failed as expected")
+        )
+        self.unexpected_passes = [outcome.name for outcome in outcomes if outcome.status == "passed" and outcome.reason]
+
+    @property
+    def ok(self) -> bool:
+        return not self.failed
+
+    def __bool__(self) -> bool:
+        """So that `assert check(make)` can fail."""
+        return self.ok
+
+    def __getitem__(self, name: str) -> Outcome:
+        return {outcome.name: outcome for outcome in self.outcomes}[name]
+
+    def to_dict(self) -> dict[str, Any]:
+        lists = ("failed", "passed", "skipped", "expected_failures", "unexpected_passes")
+        details = {outcome.name: dataclasses.asdict(outcome) for outcome in self.outcomes}
+        return {
+            "subject": self.subject,
+            "ok": self.ok,
+            **{key: getattr(self, key) for key in lists},
+            "invariants": details,
+        }
+
+    def __str__(self) -> str:
+        width = max(len(outcome.name) for outcome in self.outcomes)
+        lines = [f"{outcome.name:<{width}}  {_status(outcome)}" for outcome in self.outcomes]
+        lines += [f"Note on {outcome.name}: {note}" for outcome in self.outcomes for note in outcome.notes]
+        groups: dict[Finding, list[Outcome]] = {}
+        for outcome in self.outcomes:
+            if outcome.finding and outcome.status == "failed":
+                groups.setdefault(outcome.finding, []).append(outcome)
+        for index, group in enumerate(groups.values()):
+            lines += [
+                "",
+                format_failure(group[0], ", ".join(outcome.name for outcome in group), whole_script=not index),
+            ]
+        counts = {"failed": self.failed, "passed": self.passed, "skipped": self.skipped}
+        counts.update({"failed as expected": self.expected_failures} if self.expected_failures else {})
+        return "\n".join(
+            [*lines, "", f"{self.subject}: " + ", ".join(f"{len(names)} {key}" for key, names in counts.items())]
+        )
+
+    __repr__ = __str__
+
+
+def _status(outcome: Outcome) -> str:
+    if outcome.status == "passed" and outcome.reason:
+        return f"PASSED UNEXPECTEDLY: it was expected to fail ({outcome.reason})"
+    if outcome.status == "passed":
+        return f"passed ({outcome.cases} cases{', then out of time' if outcome.cut_short else ''})"
+    return "FAILED" if outcome.status == "failed" else f"{outcome.status}: {outcome.reason}"
+
+
+def format_failure(outcome: Outcome, title: str, *, whole_script: bool = True) -> str:
+    finding = outcome.finding
+    assert finding is not None
+    lines = [f"Smallest failing case: {finding.case}", finding.what]
+    lines += [
+        f"{name} ids: {format_list(ids)}"
+        for name, ids in (("Missing", finding.missing), ("Repeated", finding.repeated))
+        if ids
+    ]
+    lines += [f"Likely cause: {finding.cause}"] if finding.cause else []
+    if whole_script:
+        lines += ["To reproduce:", textwrap.indent(outcome.script, "    ")]
+    else:
+        lines += ["To reproduce, end the script above with:", f"    {outcome.script.splitlines()[-1]}"]
+    return f"FAILED {title}\n" + textwrap.indent("\n".join(lines), "  ")

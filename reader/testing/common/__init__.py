@@ -1,0 +1,1 @@
+"""These helpers are used by both `check` and `audit`."""

@@ -1,0 +1,68 @@
+"""Arrays of any framework, without importing one."""
+
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def framework(value: Any) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def is_on_gpu(value: Any) -> bool:
+    return framework(value) == "cupy" or bool(getattr(value, "is_cuda", False))
+
+
+def host_copy(value: Any) -> NDArray[Any]:
+    if type(value) is np.ndarray:
+        return value.copy()
+    if isinstance(value, list | tuple):
+        return np.array([host_copy(item) if hasattr(item, "shape") else item for item in value])
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        return np.array((value.float() if dtype_name(value) == "bfloat16" else value).numpy())
+    return np.asarray(value.get() if framework(value) == "cupy" else value).copy()
+
+
+def sparse_rows_as_bytes(value: Any) -> Any:
+    """Of a sparse matrix, each row's indices and values as bytes."""
+    if "sparse" in str(getattr(value, "layout", "")):
+        rows = value.to_sparse_csr()
+        parts = rows.crow_indices(), rows.col_indices(), rows.values()
+    elif hasattr(value, "tocsr") or hasattr(value, "indptr"):
+        rows = value.tocsr() if hasattr(value, "tocsr") else value
+        parts = rows.indptr, rows.indices, rows.data
+    else:
+        return value
+    offsets, indices, values = map(host_copy, parts)
+    return [indices[a:b].astype(np.int64).tobytes() + values[a:b].tobytes() for a, b in pairwise(offsets.tolist())]
+
+
+def dtype_name(value: Any) -> str | None:
+    """None for a list."""
+    dtype = getattr(value, "dtype", None)
+    return None if dtype is None else _NAMES.get(dtype) or _NAMES.setdefault(dtype, _name(dtype))
+
+
+def _name(dtype: Any) -> str:
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+
+
+# NumPy takes microseconds to spell a type's name.
+_NAMES: dict[Any, str] = {}
+
+
+def overwrite(value: Any) -> None:
+    """Fill with a value that no sample has, where the framework allows it."""
+    if not isinstance(value, list):
+        with suppress(TypeError, ValueError, RuntimeError, OverflowError):
+            value[...] = -1
+        return
+    for index, item in enumerate(value):
+        if isinstance(item, list) or len(getattr(item, "shape", ())) > 0:
+            overwrite(item)
+        else:
+            value[index] = -1 if np.ndim(item) == 0 else item

@@ -1,0 +1,158 @@
+"""From whatever a loader yields to ids, and to what is wrong with the rows."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reader.support.dtypes import float_dtype
+from reader.testing.common import arrays
+from reader.testing.harness.case import Case
+from reader.testing.harness.sequences import Unpacked, bounds_of, unpack
+from reader.testing.harness.synthetic_data import FEATURE_COUNT, expected_features, feature_ids
+from reader.testing.harness.trace import EpochRecord, Ids
+
+_KEYS = ("features", "labels", "noise")
+
+
+class LoaderFormatError(Exception):
+    """What was returned or yielded is no loader or minibatch."""
+
+
+class HostBatch(NamedTuple):
+    """Copied to the host on receipt."""
+
+    features: NDArray[Any]
+    labels: NDArray[Any] | None
+    noise: NDArray[Any] | None
+    wrong_dtype: str
+    capabilities: set[str]
+    sequences: Unpacked | None = None
+
+
+def split_minibatch(minibatch: Any, *, labelled: bool) -> list[Any]:
+    """Features, labels and noise as they were yielded, with None for any that is absent."""
+    if isinstance(minibatch, Mapping):
+        found = [minibatch.get(key) for key in _KEYS] if minibatch else [[], [], None]
+        form = f"a mapping with the keys {list(minibatch)}"
+    elif isinstance(minibatch, tuple | list) and (labelled or isinstance(minibatch, tuple) or len(minibatch) == 1):
+        found = [*(minibatch or ([], [])), None, None][:3] if len(minibatch) <= 3 else [None] * 3
+        form = f"a {type(minibatch).__name__} of {len(minibatch)} items"
+    else:
+        found, form = [minibatch, None, None], f"a {type(minibatch).__name__}"
+    if found[0] is None or (labelled and found[1] is None):
+        raise LoaderFormatError(f"a minibatch is {form}")
+    return found
+
+
+def copy_batch(minibatch: Any, case: Case, *, labelled: bool) -> HostBatch:
+    found = split_minibatch(minibatch, labelled=labelled)
+    raw_features, unpacked = found[0], None
+    try:
+        if case.sequences:
+            bounds = bounds_of(minibatch, found[2])
+            unpacked = unpack(found[0], bounds, case.samples)
+            if isinstance(raw_features, list | tuple):
+                raw_features = max(
+                    raw_features, key=lambda item: _wrong_dtype("", item, case.dtype), default=raw_features
+                )
+            found = [unpacked.rows, found[1], found[2] if bounds is None or isinstance(minibatch, Mapping) else None]
+        features, labels, noise = (None if part is None else arrays.host_copy(part) for part in found)
+    except (ValueError, TypeError) as error:
+        raise LoaderFormatError(f"a minibatch's parts are not arrays ({error})") from None
+    if features is None or any(part is not None and part.dtype.kind in "OUS" for part in (features, labels)):
+        raise LoaderFormatError("a minibatch's features or labels are not numbers")
+    capabilities = {"gpu"} if arrays.is_on_gpu(raw_features) and not unpacked else set()
+    wrong = _wrong_dtype("features", raw_features, case.dtype)
+    if labels is not None and _is_one_hot(labels, case):
+        labels = labels.argmax(1)
+        capabilities.add("one_hot")
+    elif labels is not None and not labels.ndim:
+        labels, wrong = labels.reshape(1), wrong or "the labels of a minibatch of one row have lost their axis"
+    elif labels is not None:
+        labels, wrong = labels.reshape(-1), wrong or _wrong_dtype("labels", found[1], "int64")
+    if unpacked and labels is not None and len(labels) == len(unpacked.starts):
+        labels = labels[unpacked.starts]
+    return HostBatch(features, labels, noise, wrong if features.size else "", capabilities, unpacked)
+
+
+def _is_one_hot(labels: NDArray[Any], case: Case) -> bool:
+    # With one class, a row of one 1 could also be the label 1, but no sample has that.
+    return labels.ndim == 2 and (labels.shape[1] > 1 or case.samples == 1) and bool((labels.sum(1) == 1).all())
+
+
+def _wrong_dtype(name: str, part: Any, wanted: str) -> str:
+    found = arrays.dtype_name(part)
+    # JAX narrows 64-bit types unless it is told not to.
+    if found in (None, wanted) or (arrays.framework(part).startswith("jax") and found == wanted.replace("64", "32")):
+        return ""
+    return f"the {name} are {found}, not {wanted}"
+
+
+def decode(batches: list[HostBatch], case: Case) -> EpochRecord:
+    record = EpochRecord([], np.zeros(0, np.int64), capabilities=batches[0].capabilities if batches else set())
+    rows, labels = [], []
+    for step, batch in enumerate(batches, 1):
+        features, count = batch.features, len(batch.features) if batch.features.ndim and batch.features.size else 0
+        if features.size != count * FEATURE_COUNT:
+            record.value_defect = (
+                record.value_defect
+                or f"minibatch {step} has features of shape {features.shape}, not (rows, {FEATURE_COUNT})"
+            )
+            count = count if batch.labels is None else len(batch.labels)
+            features = np.full((count, FEATURE_COUNT), np.nan)
+        labelled = batch.labels is not None and len(batch.labels) == count
+        if batch.labels is not None and not labelled:
+            record.alignment_defect = (
+                record.alignment_defect or f"minibatch {step} has {count} rows but {len(batch.labels)} labels"
+            )
+        record.value_defect = record.value_defect or batch.wrong_dtype
+        record.sizes.append(count)
+        if batch.sequences:
+            record.lengths.append(batch.sequences.lengths)
+            record.sequence_defect = record.sequence_defect or (
+                batch.sequences.sequence_defect and f"minibatch {step}, {batch.sequences.sequence_defect}"
+            )
+        if count:
+            rows.append(features.reshape(count, FEATURE_COUNT))
+            labels.append(batch.labels if labelled and batch.labels is not None else np.full(count, np.nan))
+    if rows:
+        with np.errstate(invalid="ignore", over="ignore"):
+            _identify_rows(record, np.concatenate(rows), np.concatenate(labels), case)
+        noises = [batch.noise for batch, size in zip(batches, record.sizes) if size and batch.noise is not None]
+        if len(noises) == len(rows):
+            # One draw for a whole minibatch counts as that draw for each of its rows.
+            record.noise = np.concatenate([_first_draws(noise, len(part)) for noise, part in zip(noises, rows)])
+    return record
+
+
+def _first_draws(noise: NDArray[Any], count: int) -> NDArray[Any]:
+    return np.resize(noise, count) if noise.size < count else noise.reshape(count, -1)[:, 0]
+
+
+def _valid_ids(numbers: NDArray[Any], samples: int) -> Ids:
+    return np.where((numbers >= 0) & (numbers < samples) & (numbers == np.floor(numbers)), numbers, -1).astype(np.int64)
+
+
+def _identify_rows(record: EpochRecord, rows: NDArray[Any], labels: NDArray[Any], case: Case) -> None:
+    expected = expected_features(case.samples).astype(float_dtype("dtype", case.dtype), copy=False)
+    by_row = _valid_ids(feature_ids(rows), case.samples)
+    by_label = _valid_ids(labels.astype(np.float64) - case.first_label, case.samples)
+    intact = (rows == expected[by_row]).all(axis=1) & (by_row >= 0)
+    record.ids = np.where(intact | (by_label < 0), by_row, by_label)
+    if not intact.all():
+        at = int(intact.argmin())
+        wanted = f"not {expected[record.ids[at]].tolist()}" if record.ids[at] >= 0 else "which is no sample's"
+        record.value_defect = record.value_defect or f"row {at} is {rows[at].tolist()}, {wanted}"
+    if (unknown := (by_label < 0) & (labels == labels)).any():
+        at = int(unknown.argmax())
+        record.value_defect = (
+            record.value_defect or f"row {at} has the label {labels[at]}, not {record.ids[at] + case.first_label}"
+        )
+    if (mismatched := intact & (by_label >= 0) & (by_label != by_row) & (case.first_label == 0)).any():
+        at = int(mismatched.argmax())
+        record.alignment_defect = (
+            record.alignment_defect
+            or f"row {at} has the features of sample {by_row[at]} and the label of sample {by_label[at]}"
+        )

@@ -1,0 +1,102 @@
+"""Made-up samples in which every row and every label reveals its id."""
+
+import functools
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reader.testing.harness.case import Case
+
+FEATURE_COUNT, TIME_COLUMN = 5, 3
+_LENGTHS = (3, 1, 2, 1, 5, 1, 2, 9, 1, 4, 2)
+# Digits below 128 survive even bfloat16.
+_DIGIT_WEIGHTS = np.array([1, 128, 128**2])
+
+
+@functools.lru_cache(maxsize=256)
+def expected_features(samples: int) -> NDArray[np.float32]:
+    """Three digits of the id, then two values that need all of float32's precision."""
+    ids = np.arange(samples)[:, None]
+    precise = ((ids + 1) * np.array([0x9E3779B1, 0x85EBCA6B]) % 2**23 | 1) / 2**23 + 1
+    features = np.hstack([ids // _DIGIT_WEIGHTS % 128, precise * [1, -512]]).astype(np.float32)
+    features.flags.writeable = False
+    return features
+
+
+def sequence_length(sequence: int) -> int:
+    return _LENGTHS[sequence % len(_LENGTHS)]
+
+
+def feature_ids(rows: NDArray[Any]) -> NDArray[np.float64]:
+    ids: NDArray[np.float64] = rows[:, :3].astype(np.float64) @ _DIGIT_WEIGHTS
+    return ids
+
+
+@dataclass(frozen=True)
+class InjectedFault:
+    """Reading `sample` raises `kind`, and leaves `marker` behind as a sign to other processes.
+
+    It waits while the file `truce` exists.
+    """
+
+    sample: int
+    kind: type[Exception]
+    raised_file: Path
+    disabled_file: Path
+
+
+class SyntheticDataset:
+    """`dataset[i]` is (row, label)."""
+
+    def __init__(
+        self, features: NDArray[Any], labels: NDArray[Any], fault: InjectedFault | None, *, jitter: bool
+    ) -> None:
+        self._features, self._labels, self._fault, self._jitter = features, labels, fault, jitter
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __getitem__(self, index: Any) -> tuple[Any, Any]:
+        if self._fault or self._jitter:
+            for sample in np.ravel(np.arange(len(self))[index]):
+                if self._fault and sample == self._fault.sample and not self._fault.disabled_file.exists():
+                    self._fault.raised_file.touch()
+                    raise self._fault.kind(f"sample {sample} cannot be read (on purpose)")
+                if self._jitter and sample % 4 == 0:
+                    # Lets workers overtake each other, and switch in the middle of a minibatch.
+                    time.sleep(0.002)
+        return self._features[index].copy(), self._labels[index].copy()
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return (self[index] for index in range(len(self)))
+
+
+class SyntheticData:
+    """One case's own copy, in each form that a factory can ask for."""
+
+    def __init__(self, case: Case, folder: Path, fault: InjectedFault | None = None) -> None:
+        self._case, self._folder = case, folder
+        self.features = expected_features(case.samples).copy()
+        self.labels = np.arange(case.samples, dtype=np.int64) + case.first_label
+        jitter = case.num_workers > 1 and case.samples < 30
+        self.dataset = SyntheticDataset(self.features, self.labels, fault, jitter=jitter)
+
+    @functools.cached_property
+    def sequences(self) -> list[NDArray[np.float32]]:
+        """Each sample is its sequence's row, with its time from 1 in column TIME."""
+        lengths = np.resize(_LENGTHS, self._case.samples)
+        samples, ends = self.features.repeat(lengths, 0), lengths.cumsum()
+        samples[:, TIME_COLUMN] = np.arange(len(samples)) - (ends - lengths).repeat(lengths) + 1
+        return np.split(samples, ends[:-1])
+
+    @property
+    def path(self) -> str:
+        path = self._folder / f"samples_{self._case.samples}_{self._case.first_label}.txt"
+        if not path.exists():
+            np.savetxt(path, np.c_[self.labels, self.features], "%.17g")
+        return str(path)

@@ -1,0 +1,127 @@
+"""One case of one factory, which an invariant can read and drive."""
+
+import itertools
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from reader.testing.common.loaders import length_of
+from reader.testing.harness import schedule
+from reader.testing.harness.case import Case
+from reader.testing.harness.decoding import HostBatch, LoaderFormatError, copy_batch, decode
+from reader.testing.harness.factory import LoaderFactory, Session
+from reader.testing.harness.synthetic_data import InjectedFault, SyntheticData
+from reader.testing.harness.trace import EpochRecord, Trace
+from reader.testing.harness.violations import CannotTell, LoaderFailure, Violation
+
+EPOCHS = 3
+_MAX_MULTI_EPOCH_SAMPLES = 10_000
+_PACKAGE_DIR = str(Path(__file__).parents[1])
+
+
+class Trial(Trace):
+    """`epochs` is read on first use, and shared by all invariants. The methods each start afresh."""
+
+    def __init__(self, factory: LoaderFactory, case: Case) -> None:
+        self.factory, self.case = factory, case
+        self.per_rank = factory.per_rank
+        self.cuts_at_sweeps = "minibatch_mode" in factory.parameters
+        self.epoch_count = EPOCHS if self.has("epochs") and case.samples <= _MAX_MULTI_EPOCH_SAMPLES else 1
+        self.notes: list[str] = []
+        self._read: list[list[EpochRecord]] | Exception | None = None
+
+    def has(self, capability: str) -> bool:
+        return capability in self.factory.capabilities
+
+    def but(self, **changes: Any) -> "Trial":
+        return Trial(self.factory, self.case.but(**changes))
+
+    def with_epochs(self, epochs: list[list[EpochRecord]]) -> "Trial":
+        """This case, with epochs from `read`."""
+        trial = self.but()
+        trial._read = epochs
+        return trial
+
+    def note(self, text: str) -> None:
+        """Tell the user of something that is no failure."""
+        self.notes.append(text)
+
+    @property
+    def epochs(self) -> list[list[EpochRecord]]:
+        if self._read is None:
+            try:
+                self._read = self.read(self.epoch_count)
+            except (Violation, CannotTell) as error:
+                self._read = error
+        if isinstance(self._read, Exception):
+            raise self._read
+        return self._read
+
+    def read(self, count: int) -> list[list[EpochRecord]]:
+        """One rank after another, since each may seed a global generator as its own process would."""
+        ranks = []
+        with self.catch_loader_errors(count):
+            for rank in range(self.case.world_size):
+                session = self.session(rank)
+                ranks.append([self.observe(session.loader(self.case.epoch + offset)) for offset in range(count)])
+        return [list(passes) for passes in zip(*ranks)]
+
+    def session(self, rank: int = 0, fault: InjectedFault | None = None) -> Session:
+        return Session(self.factory, self.case, SyntheticData(self.case, self.factory.folder, fault), rank)
+
+    def observe(self, loader: Any) -> EpochRecord:
+        length = length_of(loader)
+        record = decode([self.copy_to_host(minibatch) for minibatch in self.iterate(loader)], self.case)
+        record.length = length
+        return record
+
+    def copy_to_host(self, minibatch: Any) -> HostBatch:
+        return copy_batch(minibatch, self.case, labelled=self.factory.labelled)
+
+    def iterate(self, loader: Any) -> Iterator[Any]:
+        """The minibatches as they are yielded, but not for ever."""
+        limit = 4 * max(self.case.samples, self.case.epoch_size or 0) + 50
+        for step, minibatch in zip(itertools.count(), loader):
+            if step > limit:
+                raise LoaderFailure(
+                    f"The epoch had not ended after {limit} minibatches.",
+                    "the loader starts over by itself, or its position does not advance.",
+                )
+            self.factory.heartbeat()
+            yield minibatch
+
+    @contextmanager
+    def catch_loader_errors(self, epochs: int = EPOCHS) -> Iterator[None]:
+        """Around calls into the loader: what it raises becomes a failure, unless it was right to refuse."""
+        try:
+            yield
+        except (Violation, CannotTell):
+            raise
+        except LoaderFormatError as error:
+            raise LoaderFailure(
+                f"In this case {error}.", "it marks an empty share or the end in its own way."
+            ) from error
+        except (Exception, SystemExit) as error:
+            release_frames(error)
+            case, size = self.case, self.global_batch_size
+            too_few = case.world_size > min(case.samples, size)
+            if too_few or schedule.may_be_rejected(case, size, range(case.epoch, case.epoch + epochs)):
+                raise CannotTell("needs a case that the loader accepts") from error
+            raise LoaderFailure(f"The loader raised {describe_error(error)}", "it cannot handle this case.") from error
+
+
+def release_frames(error: BaseException) -> None:
+    """Let the failed iterator go now. PyTorch's takes 5 s for each worker to stop if it is left to the collector."""
+    traceback.clear_frames(error.__traceback__)
+
+
+def describe_error(error: BaseException) -> str:
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_PACKAGE_DIR)
+    ]
+    where = f" (at {frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    # A worker process's error ends with its own message, below its traceback.
+    message = str(error).strip().rpartition("\n")[2][:300].rstrip(".")
+    return f"{type(error).__name__}: {message}{where}."

@@ -1,0 +1,69 @@
+"""How many minibatches there are, and how large."""
+
+import itertools
+
+from reader.testing.common.formatting import format_list
+from reader.testing.harness import schedule
+from reader.testing.harness.trace import Trace
+from reader.testing.harness.violations import Violation
+
+
+def batch_sizes(trace: Trace) -> None:
+    """No minibatch is too large, and one is short only where that is allowed."""
+    case = trace.case
+    for epoch, ranks in enumerate(trace.epochs, case.epoch):
+        if case.world_size > 1 and trace.per_rank:
+            for rank, record in enumerate(ranks):
+                _check_rank_sizes(f"Epoch {epoch} on rank {rank}", record.sizes, trace)
+        else:
+            totals = [sum(step) for step in itertools.zip_longest(*(record.sizes for record in ranks), fillvalue=0)]
+            _check_totals(epoch, totals, trace)
+
+
+def length(trace: Trace) -> None:
+    """`len` is the number of minibatches that then come."""
+    for name, record in trace.passes():
+        if record.length not in (None, len(record.sizes)):
+            raise Violation(
+                f"len says {record.length}, but {name} has {len(record.sizes)} minibatches.",
+                "len rounds the wrong way, counts samples, or ignores dropping, ranks or workers.",
+            )
+
+
+def _check_totals(epoch: int, sizes: list[int], trace: Trace) -> None:
+    case, size = trace.case, trace.global_batch_size
+    position = schedule.epoch_span(case, size, epoch).start
+    for step, rows in enumerate(sizes, 1):
+        crosses = position // case.samples < (position + rows - 1) // case.samples
+        position += rows
+        may_be_short = case.mode == "partial" and (step == len(sizes) or position % case.samples == 0)
+        name = f"Epoch {epoch}"
+        if rows > size or not rows or (rows < size and not may_be_short):
+            raise _wrong_size(name, sizes, step, case.batch_size)
+        if crosses and case.mode == "partial" and case.epoch_size and trace.cuts_at_sweeps:
+            raise Violation(
+                f"{name} has the sizes {format_list(sizes)}, and minibatch {step} runs over the end of a sweep.",
+                "partial mode cuts only at the epoch's end.",
+            )
+
+
+def _check_rank_sizes(name: str, sizes: list[int], trace: Trace) -> None:
+    case = trace.case
+    for step, rows in enumerate(sizes, 1):
+        # Empty minibatches may follow, which keep the ranks in step.
+        may_be_short = case.mode == "partial" and (case.epoch_size is not None or not any(sizes[step:]))
+        if rows > case.batch_size or (rows < case.batch_size and not may_be_short):
+            raise _wrong_size(name, sizes, step, case.batch_size)
+
+
+def _wrong_size(name: str, sizes: list[int], step: int, size: int) -> Violation:
+    rows = sizes[step - 1]
+    if rows > size:
+        cause = "the remainder is joined to another minibatch, or a bound is off by one."
+    elif not rows:
+        cause = "the count of minibatches is one too many when the size divides the data."
+    elif step == len(sizes):
+        cause = "drop_last or the minibatch mode is ignored."
+    else:
+        cause = "each worker, file or chunk ends with a short minibatch of its own."
+    return Violation(f"{name} has the sizes {format_list(sizes)}: minibatch {step} has {rows} rows, not {size}.", cause)

@@ -1,0 +1,66 @@
+"""What the search needs to know of an invariant."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from reader.support.arguments import one_of
+from reader.testing.harness.case import Case
+
+NEEDS = {
+    "batch_size": "a batch_size or minibatch_size parameter",
+    "shuffle": "a shuffle parameter",
+    "window": "a window parameter",
+    "seed": "a seed parameter",
+    "mode": "a drop_last or minibatch_mode parameter",
+    "epoch": "an epoch parameter",
+    "epoch_size": "an epoch_size parameter",
+    "epochs": "an epoch parameter, or a loader that can be iterated again",
+    "world_size": "rank and world_size parameters",
+    "num_workers": "a num_workers parameter",
+    "dtype": "a dtype parameter",
+    "device": "a device parameter",
+    "dataset": "a dataset parameter",
+    "sequences": "a sequences parameter",
+    "rows": "rows of one size; for sequences there is `budget`",
+    "labels": "a labels parameter",
+    "gpu": "minibatches on a GPU, as CuPy arrays or PyTorch tensors (with a device parameter, fix it to 'cuda')",
+    "len": "a loader with a len",
+    "state": "a loader with state_dict and load_state_dict",
+    "noise": "a third item or a noise key in each minibatch, with a random draw for each row",
+}
+
+
+@dataclass(frozen=True)
+class Invariant:
+    name: str
+    function: Callable[[Any], None]
+    needs: tuple[str, ...]
+    when: Callable[[Case], bool]
+    cases: Callable[[int], Iterable[Case]] | None
+    shrinks: bool
+
+    def __call__(self, trial: Any) -> None:
+        self.function(trial)
+
+
+def invariant(
+    function: Callable[[Any], None] | None = None,
+    *,
+    needs: Iterable[str] = (),
+    when: Callable[[Case], bool] = lambda case: True,
+    cases: Callable[[int], Iterable[Case]] | None = None,
+    shrinks: bool = True,
+) -> Any:
+    """Make an invariant of a function that is given a Trial, and raises Violation or AssertionError.
+
+    It is skipped unless the loader has all that it `needs`, and run on the cases for which `when` is true.
+    `cases` gives its own, from a seed, in place of the grid and Hypothesis. A statistical invariant turns
+    `shrinks` off, since every further try is another chance of a false alarm.
+    """
+    needed = tuple(one_of("needs", need, NEEDS) for need in needs)
+
+    def decorate(function: Callable[[Any], None]) -> Invariant:
+        return Invariant(function.__name__, function, needed, when, cases, shrinks)
+
+    return decorate if function is None else decorate(function)

@@ -1,0 +1,184 @@
+"""Which samples are served, and what they hold."""
+
+import math
+
+import numpy as np
+
+from reader.testing.common.formatting import format_list
+from reader.testing.harness import schedule
+from reader.testing.harness.trace import EpochRecord, Ids, Trace
+from reader.testing.harness.violations import CannotTell, Violation
+
+
+def coverage(trace: Trace) -> None:
+    """A sweep holds each sample once, less only what dropping allows."""
+    schedule.check_under_any_sweep_rule(trace, lambda positions: _check_each_once(trace, positions))
+
+
+def alignment(trace: Trace) -> None:
+    """A row's streams come from one sample."""
+    for name, record in trace.passes():
+        if record.alignment_defect:
+            raise Violation(
+                f"In {name}, {record.alignment_defect}.",
+                "features and labels are shuffled, cut or buffered separately, or threads share a buffer.",
+            )
+
+
+def values(trace: Trace) -> None:
+    """Values and dtypes survive."""
+    for name, record in trace.passes():
+        if record.value_defect:
+            raise Violation(
+                f"In {name}, {record.value_defect}.",
+                "the data is cast, rounded or scaled on the way, or rows are padding or stale memory.",
+            )
+
+
+def order(trace: Trace) -> None:
+    """Unshuffled means storage order."""
+
+    def in_storage_order(positions: list[Ids]) -> None:
+        for (name, record), wanted in zip(trace.passes(), positions):
+            # Rows too many or too few are a matter for coverage.
+            ids, wanted = _ordered_ids(record, trace)[: len(wanted)], wanted[: len(record.ids)] % trace.case.samples
+            if (ids != wanted).any():
+                at = int(np.argmax(ids != wanted))
+                raise Violation(
+                    f"Unshuffled, {name} has {format_list(ids[at:])} from row {at} on, not {format_list(wanted[at:])}.",
+                    "it shuffles regardless, starts at the wrong row, or joins its parts out of turn.",
+                )
+
+    if trace.case.world_size > 1:
+        return _check_shards_ascend(trace, 1, "unshuffled", "the ranks' sampler shuffles regardless.")
+    return schedule.check_under_any_sweep_rule(trace, in_storage_order)
+
+
+def window(trace: Trace) -> None:
+    """No sample leaves its window."""
+    samples, size = trace.case.samples, trace.case.window or trace.case.samples
+
+    def within_windows(positions: list[Ids]) -> None:
+        for (name, record), places in zip(trace.passes(), positions):
+            ids, first = _ordered_ids(record, trace)[: len(places)], places[: len(record.ids)] % samples // size * size
+            outside = (ids < first) | (ids >= first + size)
+            if outside.any():
+                at = int(outside.argmax())
+                raise Violation(
+                    f"Row {at} of {name} is sample {ids[at]}, but lies in the window of samples {first[at]} "
+                    f"to {min(first[at] + size, samples) - 1}.",
+                    "the window is ignored, slides like a shuffle buffer, or does not restart with each sweep.",
+                )
+
+    if trace.case.world_size > 1:
+        return _check_shards_ascend(trace, size, f"with windows of {size}", "the window is ignored on several ranks.")
+    return schedule.check_under_any_sweep_rule(trace, within_windows)
+
+
+def _ordered_ids(record: EpochRecord, trace: Trace) -> Ids:
+    """Within a minibatch, sequences may come in any order, since some models want them by length."""
+    if not trace.case.sequences:
+        return record.ids
+    return np.array([sequence for ids in record.batches for sequence in sorted(ids)], np.int64)
+
+
+def _check_shards_ascend(trace: Trace, size: int, how: str, cause: str) -> None:
+    """However a sweep is dealt, no rank goes back to an earlier run of `size` rows."""
+    if trace.case.epoch_size or trace.case.mode == "full" or any(len(set(ids)) < len(ids) for ids in trace.epoch_ids):
+        raise CannotTell("needs epochs that are single sweeps, with no repeats")
+    for name, record in trace.passes():
+        if (np.diff(_ordered_ids(record, trace) // size) < 0).any():
+            raise Violation(f"Even {how}, {name} goes back in the data: {format_list(record.ids)}.", cause)
+
+
+def epochs_follow_timeline(trace: Trace) -> None:
+    """Epochs of any size hold that many samples, and join into sweeps."""
+
+    def check_lengths(positions: list[Ids]) -> None:
+        for epoch, (ids, wanted) in enumerate(zip(trace.epoch_ids, positions), trace.case.epoch):
+            if len(ids) != len(wanted):
+                raise Violation(
+                    f"Epoch {epoch} holds {len(ids)} samples, not {len(wanted)}: {format_list(ids)}.",
+                    "an epoch stops at the end of the data, or the epoch size is ignored or rounded.",
+                )
+        _check_each_once(trace, positions)
+
+    schedule.check_under_any_sweep_rule(trace, check_lengths)
+
+
+def sweeps_differ(trace: Trace) -> None:
+    """No two sweeps have the same order."""
+    case = trace.case
+    size = min(case.window or case.samples, case.samples)
+    if case.samples // size * math.lgamma(size + 1) < math.log(1e14):
+        raise CannotTell("needs enough samples in a window that equal orders cannot be chance")
+    seen: dict[bytes, int] = {}
+    for sweep, ids, complete in _sweeps(trace, schedule.positions(trace, at_sweeps=True)):
+        if complete and seen.setdefault(ids.tobytes(), sweep) != sweep:
+            stored = (np.diff(ids) > 0).all()
+            raise Violation(
+                f"Sweeps {seen[ids.tobytes()]} and {sweep} have the same order: {format_list(ids)}.",
+                "shuffling never takes effect."
+                if stored
+                else "the epoch never reaches the shuffle: set_epoch is not called, or each pass reseeds alike.",
+            )
+
+
+def _sweeps(trace: Trace, positions: list[Ids]) -> list[tuple[int, Ids, bool]]:
+    """Each sweep's number and ids, and whether all of it should have been served."""
+    case = trace.case
+    if case.epoch_size in (None, case.samples) and case.mode != "full":
+        return [(sweep, ids, True) for sweep, ids in enumerate(trace.epoch_ids, case.epoch)]
+    ids, places = np.concatenate(trace.epoch_ids), np.concatenate(positions)
+    count = min(len(ids), len(places))
+    ids, sweep_of = ids[:count], places[:count] // case.samples
+    sweeps, starts = np.unique(sweep_of, return_index=True)
+    return [(int(n), part, len(part) == case.samples) for n, part in zip(sweeps, np.split(ids, starts[1:]))]
+
+
+def _check_each_once(trace: Trace, positions: list[Ids]) -> None:
+    case = trace.case
+    for sweep, ids, complete in _sweeps(trace, positions):
+        check_served_once(f"Sweep {sweep}", ids, trace, complete=complete)
+    served, expected = sum(map(len, trace.epoch_ids)), sum(map(len, positions))
+    if served < expected and case.mode != "drop":
+        raise Violation(f"{len(positions)} epochs hold {served} samples, not {expected}.", "epochs end early.")
+
+
+def check_served_once(name: str, ids: Ids, trace: Trace, *, complete: bool) -> None:
+    case, size = trace.case, trace.global_batch_size
+    visits = np.bincount(ids[ids >= 0], minlength=case.samples)
+    repeated, missing = np.flatnonzero(visits > 1), np.flatnonzero(visits == 0)
+    allowed = 0 if case.mode != "drop" else case.samples % size if case.world_size == 1 else size - 1
+    if not len(repeated) and (not complete or len(missing) <= allowed):
+        return
+    raise Violation(
+        f"{name} serves {len(ids)} rows for {case.samples} samples: {format_list(ids)}.",
+        coverage_cause(trace, visits, len(ids)),
+        missing=missing if complete else (),
+        repeated=repeated,
+    )
+
+
+def coverage_cause(trace: Trace, visits: Ids, rows: int) -> str:
+    case = trace.case
+    copies, lost = int(visits.max()), int((visits == 0).sum())
+    if not rows:
+        return "the loader is used up after one pass, or never starts."
+    if rows > visits.sum():
+        return "some rows are padding or stale memory."
+    if copies < 2:
+        if case.world_size > 1:
+            return "what does not divide among the ranks is dropped, or a rank stops at its first empty share."
+        if lost == case.samples % case.batch_size:
+            return "the short last minibatch is dropped unasked."
+        return "a bound is off, or a worker's share is rounded down."
+    if (visits == copies).all() and copies in (case.world_size, case.num_workers):
+        return f"every {'rank' if copies == case.world_size else 'worker'} reads all the data, not a share of it."
+    if not lost:
+        return f"{'the shares are' if case.world_size > 1 else 'the last minibatch is'} padded with repeats."
+    if case.world_size > 1:
+        return "the ranks shuffle differently before they split, or their shares overlap."
+    if case.num_workers > 1:
+        return "the workers' shares overlap."
+    return "samples are drawn with replacement, or the order changes in the middle of a sweep."

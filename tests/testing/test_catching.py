@@ -1,0 +1,61 @@
+"""Each fault is caught by its own invariant, and sound loaders pass."""
+
+import numpy as np
+import pytest
+
+from fixtures import sound
+from fixtures.broken import BROKEN
+from reader.testing import INVARIANTS, check
+from reader.testing.invariants import uniformity
+
+# tests/gpu has the specimens for the other.
+ON_THE_HOST = [name for name in INVARIANTS if name != "stream_safety"]
+
+
+def name_of(make):
+    return make.__name__
+
+
+def test_every_invariant_has_a_broken_reader():
+    assert set(BROKEN.values()) == set(ON_THE_HOST)
+    assert len(BROKEN) >= 30
+
+
+@pytest.mark.parametrize("make", BROKEN, ids=name_of)
+def test_the_right_invariant_catches_it(make):
+    name = BROKEN[make]
+    finding = check(make, only=[name], timeout=2)[name].finding
+    assert finding
+    assert finding.cause
+    # Otherwise the specimen is merely buggy.
+    assert not finding.breakdown or make.__name__ in ("never_ends", "waits_for_a_dead_worker"), finding
+
+
+@pytest.mark.parametrize("make", sound.GENERATORS + sound.OURS[2:], ids=name_of)
+def test_a_sound_loader_passes(make):
+    report = check(make)
+    assert report.ok, report
+    assert {"coverage", "values", "ownership", "leaks"} <= set(report.passed)
+
+
+@pytest.mark.parametrize(
+    "make", [sound.OURS[0], pytest.param(sound.OURS[1], marks=pytest.mark.slow)], ids=["iteration", "GetMinibatch"]
+)
+def test_our_reader_passes_with_nothing_skipped(make):
+    report = check(make)
+    assert report.passed == [name for name in ON_THE_HOST if name != "budget"], report
+
+
+@pytest.mark.slow
+def test_our_reader_passes_on_sequences():
+    report = check(sound.ours_on_sequences)
+    assert (report.failed, report.skipped) == ([], ["batch_sizes", "augmentation", "errors", "stream_safety"]), report
+
+
+@pytest.mark.parametrize(("draws", "cells"), [(480, 24), (12 * 3000, 3000)])
+def test_the_smallest_counts_keep_the_false_alarm_rate(draws, cells):
+    random, runs = np.random.default_rng(0), 12_000_000 // cells
+    fair = np.full(cells, 1 / cells)
+    assert not uniformity.is_nonuniform(random.multinomial(draws, fair, runs), cells - 1).any()
+    half = np.where(np.arange(cells) % 2, 0, 2 / cells)
+    assert uniformity.is_nonuniform(random.multinomial(draws, half, 100), cells - 1).all()
