@@ -14,6 +14,8 @@ from reader.testing.invariants.definition import invariant
 from reader.testing.invariants.registry import INVARIANTS
 from reader.testing.plotting import plot
 
+# `check` and `audit` also name subpackages. Python binds a subpackage here only when it first loads it, which the
+# imports above do before they bind the functions. So those two imports must never be made lazy.
 __all__ = [
     "INVARIANTS",
     "Audit",

@@ -4,7 +4,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from reader.errors import ArgumentError
 from reader.minibatch import Matrix
 from reader.testing.common.arrays import host_copy
 from reader.testing.harness import schedule
-from reader.testing.harness.case import Case
+from reader.testing.harness.case import Case, DTypeName, Mode
+from reader.testing.harness.defects import Defect, DefectKind
 from reader.testing.harness.trace import EpochRecord, Ids, Trace
 from reader.testing.harness.violations import CannotTell, Violation
 from reader.testing.invariants import batching, sampling
@@ -35,14 +36,14 @@ class Axes:
     dtypes: Sequence[str] = ("float32",)
 
     def cases(self, count: int) -> list[Case]:
-        axes = self.modes, self.randomizations, self.start_epochs, self.epoch_sizes, self.minibatch_sizes
+        # The command has checked these names.
+        modes, dtypes = cast(Sequence[Mode], self.modes), cast(Sequence[DTypeName], self.dtypes)
+        axes = modes, self.randomizations, self.start_epochs, self.epoch_sizes, self.minibatch_sizes
         cases = [
             Case(count, size, how != "none", how if isinstance(how, int) else None, self.seed, mode, epoch, epoch_size)
             for mode, how, epoch, epoch_size, size in itertools.product(*axes)
         ]
-        return [
-            case.but(device=device, dtype=dtype) for device in self.devices for dtype in self.dtypes for case in cases
-        ]
+        return [case.but(device=device, dtype=dtype) for device in self.devices for dtype in dtypes for case in cases]
 
 
 @dataclass(frozen=True)
@@ -94,25 +95,27 @@ def _observe(reader: Any, matrices: list[Matrix], expected: Expected, count: int
         ids = np.where((minibatch.ids >= 0) & (minibatch.ids < count), minibatch.ids, -1)
         all_ids.append(ids)
         record.sizes.append(len(ids))
-        features, *labels = map(_difference, matrices, expected(ids.clip(0)), itertools.repeat(ids))
-        record.value_defect = record.value_defect or (features and f"the features {features}")
-        record.alignment_defect = record.alignment_defect or next(
-            (f"the labels {found}" for found in labels if found), ""
+        features, *labels = (
+            _difference("labels" if index else "features", matrix, rows, ids)
+            for index, (matrix, rows) in enumerate(zip(matrices, expected(ids.clip(0))))
         )
+        record.value_defect = record.value_defect or features
+        record.alignment_defect = record.alignment_defect or next(filter(None, labels), None)
     record.ids = np.concatenate(all_ids)
     return record
 
 
-def _difference(matrix: Matrix, rows: Any, ids: Ids) -> str:
+def _difference(part: str, matrix: Matrix, rows: Any, ids: Ids) -> Defect | None:
     wanted = rows.reshape(len(rows), rows[:1].size)
     if (matrix.GetNumCols(), matrix.GetNumRows()) != wanted.shape or matrix.dtype != wanted.dtype:
-        return f"are {matrix.dtype}{matrix.shape}, not {wanted.dtype}{wanted.shape[::-1]}"
+        types = f"{matrix.dtype}{matrix.shape}", f"{wanted.dtype}{wanted.shape[::-1]}"
+        return Defect(DefectKind.WRONG_DTYPE, part=part, found=types[0], expected=types[1])
     found = matrix.array.T
     found = found if isinstance(found, np.ndarray) else host_copy(found)
     if np.array_equal(found, wanted):
-        return ""
+        return None
     wrong = ((found != wanted) & ((found == found) | (wanted == wanted))).any(axis=1)
-    return f"of sample {ids[wrong.argmax()]} are not the source's" if wrong.any() else ""
+    return Defect(DefectKind.DIFFERS_FROM_SOURCE, part=part, sample=ids[wrong.argmax()]) if wrong.any() else None
 
 
 def _failures(trace: Trace) -> Iterator[tuple[str, str]]:

@@ -1,14 +1,16 @@
 """Pictures of an order, in which a window or a weak shuffle can be seen at a glance."""
 
+import os
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
 from reader.errors import ReaderError
 from reader.support.extras import from_extra
 from reader.testing.audit.report import Audit
+from reader.testing.common.loaders import Factory
 from reader.testing.harness.case import Case
 from reader.testing.harness.factory import LoaderFactory
 from reader.testing.harness.probe import probe
@@ -16,17 +18,23 @@ from reader.testing.harness.trace import Ids
 from reader.testing.harness.trial import Trial
 from reader.testing.harness.violations import Violation
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _MAX_POINTS = 50_000
+_DEFAULT_CASE = Case(2000, 50, shuffle=True)
 
 
-def plot(subject: Any, path: Any = None, *, case: Case = Case(2000, 50, shuffle=True)) -> Any:  # noqa: B008
+def plot(
+    subject: Factory | Audit, path: str | os.PathLike[str] | IO[bytes] | None = None, *, case: Case = _DEFAULT_CASE
+) -> "Figure":
     """Position against sample id, and visits for each sample. Returns the figure, and saves it to `path` if given.
 
     `subject` is a factory, which is read in `case`, or an audit, whose samples are numbered as they first come.
     """
     figures, ticks = from_extra("matplotlib.figure", "plot"), from_extra("matplotlib.ticker", "plot")
     epochs, samples = _audit_ids(subject) if isinstance(subject, Audit) else _factory_ids(subject, case)
-    figure = figures.Figure(figsize=(11, 4), layout="constrained")
+    figure: Figure = figures.Figure(figsize=(11, 4), layout="constrained")
     order, visits = figure.subplots(1, 2, width_ratios=(2, 1))
     start, stride = 0, 1 + sum(len(ids) for ranks in epochs for ids in ranks) // _MAX_POINTS
     for ranks in epochs:
@@ -59,7 +67,7 @@ def plot(subject: Any, path: Any = None, *, case: Case = Case(2000, 50, shuffle=
     return figure
 
 
-def _factory_ids(make: Any, case: Case) -> tuple[list[list[Ids]], int]:
+def _factory_ids(make: Factory, case: Case) -> tuple[list[list[Ids]], int]:
     with tempfile.TemporaryDirectory() as folder:
         factory = LoaderFactory(make, Path(folder), {})
         probe(factory)

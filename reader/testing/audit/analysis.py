@@ -3,22 +3,26 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from enum import Enum
 
 import numpy as np
 
 from reader.testing.audit.fingerprints import EpochHashes, Hashes
+from reader.testing.audit.report import Observation, Status
 
 ENDLESS_FACTOR = 10
 
 
-@dataclass(frozen=True)
-class Observation:
-    name: str
-    status: str
-    """ok, problem, or unknown where the rows alone cannot tell."""
-    text: str
-    count: int = 0
+_Result = tuple[Status, str, int]
+# Augmentation and padding hide equal rows, so finding none proves nothing for these.
+_NEED_STABLE_ROWS = ("repeats", "order", "ranks", "validation")
+
+
+class _Distortion(Enum):
+    """A reason why a sample's hash may change between epochs. Its value explains that to the user."""
+
+    AUGMENTED = "Almost no row comes again, so rows seem to be augmented."
+    PADDED = "Rows change their shape, so they seem to be padded."
 
 
 def _all_rows(ranks: list[EpochHashes]) -> Hashes:
@@ -64,23 +68,23 @@ class Analysis:
             checks.update(count=self._count)
         if not self._complete and not self._capped:
             yield Observation("ending", "problem", f"An epoch went on for over {ENDLESS_FACTOR} times its len.")
-        doubt = "Almost no row comes again, so rows seem to be augmented." * self._augmented
+        distortion = _Distortion.AUGMENTED if self._augmented else None
         if any(record.padded for ranks in (*self._epochs, self._validation_epochs) for record in ranks):
-            doubt = "Rows change their shape, so they seem to be padded."
+            distortion = _Distortion.PADDED
         for name, check in checks.items():
             status, text, count = check()
-            doubtful = name == "epochs" or (name in ("repeats", "order", "ranks", "validation") and status == "ok")
-            if doubt and doubtful:
-                status, text = "unknown", f"{doubt} Pass key= to pick an id."
+            doubtful = name == "epochs" or (name in _NEED_STABLE_ROWS and status == "ok")
+            if distortion and doubtful:
+                status, text = "unknown", f"{distortion.value} Pass key= to pick an id."
             yield Observation(name, status, text, count)
 
-    def _repeats(self) -> tuple[str, str, int]:
+    def _repeats(self) -> _Result:
         (distinct, counts), rows = self._counts[0], len(self._rows[0])
         extra = max(len(found) - len(unique) for found, (unique, _) in zip(self._rows, self._counts))
         if not extra:
             return "ok", "No row comes twice in an epoch.", 0
         text = f"{extra} of {rows} rows are repeats of another in their epoch."
-        # Rows that change by epoch far more often than they repeat are augmented, and so are the data's own twins.
+        # Rows that change by epoch far more often than they repeat are augmented, and so are the data's own duplicates.
         varied = self._rows_missing_later() > 2 * extra + self._max_dropped()
         if (copies := math.gcd(*counts.tolist())) > 1 and rows != self._samples:
             return "problem", f"{text} Every row comes {copies} times: each worker or rank reads all the data.", extra
@@ -109,7 +113,7 @@ class Analysis:
         full = all(len(set(record.sizes)) == 1 for record in self._epochs[0])
         return sum(max(record.sizes, default=0) for record in self._epochs[0]) - 1 if full else len(self._epochs[0]) - 1
 
-    def _same_samples(self) -> tuple[str, str, int]:
+    def _same_samples(self) -> _Result:
         if len(self._epochs) < 2 or not self._complete:
             return "unknown", "This needs two whole epochs.", 0
         if len(set(map(len, self._rows))) > 1:
@@ -133,10 +137,10 @@ class Analysis:
             return "unknown", f"{text} Some rows may be augmented, or an epoch may be only part of the data.", differing
         return "problem", f"{text} Samples are lost, or drawn with replacement.", differing
 
-    def _order(self) -> tuple[str, str, int]:
+    def _order(self) -> _Result:
         if len(self._epochs) < 2 or len(self._counts[0][0]) < 12:
             return "unknown", "This needs two epochs of a dozen different rows or more.", 0
-        status = "ok" if self._shuffled is False else "problem"
+        status: Status = "ok" if self._shuffled is False else "problem"
         for (a, first), (b, second) in itertools.combinations(enumerate(self._epochs), 2):
             if np.array_equal(self._rows[a], self._rows[b]):
                 return (
@@ -151,7 +155,7 @@ class Analysis:
                 return status, f"Epochs {a} and {b} are made of the same minibatches, in another order.", len(groups[0])
         return "ok", "The order changes with each epoch.", 0
 
-    def _class_mix(self) -> tuple[str, str, int]:
+    def _class_mix(self) -> _Result:
         ranks = [record for record in self._epochs[0] if len(record.rows)]
         known = [record.classes for record in ranks if record.classes is not None]
         if len(known) < len(ranks):
@@ -175,7 +179,7 @@ class Analysis:
             return "problem", f"{text} The data is sorted by class, and shuffled too little.", len(batches)
         return "ok", text, 0
 
-    def _ranks(self) -> tuple[str, str, int]:
+    def _ranks(self) -> _Result:
         overlap = max(
             sum(len(np.unique(record.rows)) for record in ranks) - len(unique)
             for ranks, (unique, _) in zip(self._epochs, self._counts)
@@ -192,7 +196,7 @@ class Analysis:
             )
         return "problem", f"{text} The shares overlap or are padded, unless the data itself holds equal rows.", overlap
 
-    def _steps(self) -> tuple[str, str, int]:
+    def _steps(self) -> _Result:
         for epoch, ranks in enumerate(self._epochs):
             steps = [len(record.sizes) for record in ranks]
             if min(steps) != max(steps):
@@ -203,14 +207,14 @@ class Analysis:
                 )
         return "ok", "All ranks take the same number of steps.", 0
 
-    def _validation(self) -> tuple[str, str, int]:
+    def _validation(self) -> _Result:
         validation = _all_rows(self._validation_epochs)
         leaked = int(np.isin(validation, np.concatenate(self._rows)).sum())
         if leaked:
             return "problem", f"{leaked} of {len(validation)} validation rows are also training rows.", leaked
         return "ok", "No validation row is a training row, if both loaders transform alike.", 0
 
-    def _count(self) -> tuple[str, str, int]:
+    def _count(self) -> _Result:
         if not self._complete or self._samples is None:
             return "unknown", "This needs a whole epoch.", 0
         gap = self._samples - len(self._rows[0])

@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from reader.testing.common import arrays
 from reader.testing.common.formatting import format_list
 
 Hashes = NDArray[np.uint64]
+Selector = int | str | Callable[[Any], object]
+"""A selector picks a part of a minibatch by index, by key or with a function."""
 
 
 class EpochHashes(NamedTuple):
@@ -26,7 +28,7 @@ class EpochHashes(NamedTuple):
     """Whether the shape of its rows changes from one minibatch to the next."""
 
 
-def read_epoch(loader: Any, key: Any, label: Any, max_steps: int | None) -> EpochHashes:
+def read_epoch(loader: Any, key: Selector | None, label: Selector | None, max_steps: int | None) -> EpochHashes:
     sizes: list[int] = []
     rows, classes = [], []
     finished, shapes = True, set()
@@ -49,7 +51,7 @@ def read_epoch(loader: Any, key: Any, label: Any, max_steps: int | None) -> Epoc
     return EpochHashes(sizes, hashes, np.concatenate(known) if labelled else None, finished, len(shapes) > 1)
 
 
-def _pick(minibatch: Any, choice: Any, option: str) -> Any:
+def _pick(minibatch: Any, choice: Selector, option: str) -> Any:
     try:
         return choice(minibatch) if callable(choice) else minibatch[choice]
     except (KeyError, IndexError, TypeError) as error:
@@ -97,7 +99,7 @@ def _flattened(container: Any, rows: int | None, prefix: str = "") -> Iterator[t
             yield name, part
 
 
-def _is_field(value: Any) -> bool:
+def _is_field(value: object) -> bool:
     return isinstance(value, list | tuple | Mapping) or len(getattr(value, "shape", ())) > 0
 
 

@@ -1,10 +1,22 @@
 """`audit`: what can be told of a loader that is already built on real data."""
 
 import dataclasses
-from typing import Any
+from typing import Literal
 
-from reader.testing.audit.analysis import Observation
 from reader.testing.audit.fingerprints import EpochHashes
+
+Status = Literal["ok", "problem", "unknown"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Observation:
+    """An observation is the answer to one question about the loader, and the count of rows or steps involved."""
+
+    name: str
+    status: Status
+    """This is "unknown" where the rows alone cannot settle the question."""
+    text: str
+    count: int = 0
 
 
 class Audit:
@@ -24,7 +36,7 @@ class Audit:
     def __getitem__(self, name: str) -> Observation:
         return {observation.name: observation for observation in self.observations}[name]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {"ok": self.ok, "observations": [dataclasses.asdict(observation) for observation in self.observations]}
 
     def __str__(self) -> str:

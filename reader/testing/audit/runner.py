@@ -1,23 +1,22 @@
 """`audit`: what can be told of a loader that is already built on real data."""
 
 from collections.abc import Callable
-from typing import Any
 
 from reader.errors import FactoryError
 from reader.support.arguments import whole_number
 from reader.testing.audit.analysis import ENDLESS_FACTOR, Analysis
-from reader.testing.audit.fingerprints import read_epoch
+from reader.testing.audit.fingerprints import Selector, read_epoch
 from reader.testing.audit.report import Audit
-from reader.testing.common.loaders import length_of
+from reader.testing.common.loaders import Loader, length_of
 
 
 def audit(
-    loader: Any,
+    loader: Loader,
     epochs: int = 2,
     *,
-    validation: Any = None,
-    key: Any = None,
-    label: Any = None,
+    validation: Loader | None = None,
+    key: Selector | None = None,
+    label: Selector | None = None,
     samples: int | None = None,
     shuffled: bool | None = None,
     before_epoch: Callable[[int], None] | None = None,
@@ -44,8 +43,8 @@ def audit(
     return Audit(read, list(analysis.observations()))
 
 
-def _as_ranks(loader: Any) -> list[Any]:
-    def is_loader(item: Any) -> bool:
+def _as_ranks(loader: Loader) -> list[Loader]:
+    def is_loader(item: object) -> bool:
         if isinstance(item, list):  # Of minibatches, unless it is itself one.
             return all(isinstance(part, tuple | dict) for part in item)
         return hasattr(item, "__iter__") and not isinstance(item, tuple | dict | str) and not hasattr(item, "shape")
@@ -57,6 +56,6 @@ def _as_ranks(loader: Any) -> list[Any]:
     return list(loader) if isinstance(loader, list | tuple) and loader and all(map(is_loader, loader)) else [loader]
 
 
-def _step_limit(loader: Any) -> int | None:
+def _step_limit(loader: Loader) -> int | None:
     length = length_of(loader)
     return None if length is None else ENDLESS_FACTOR * length + 100

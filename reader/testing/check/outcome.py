@@ -1,16 +1,20 @@
 """What came of one invariant."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from reader.testing.harness.case import Case
+from reader.testing.harness.causes import Cause
 from reader.testing.harness.violations import LoaderFailure, SecondaryViolation, Violation
+
+Status = Literal["passed", "failed", "skipped", "failed as expected"]
 
 
 @dataclass(frozen=True)
 class Finding:
     case: Case
     what: str
-    cause: str
+    cause: Cause | str
     missing: tuple[int, ...] = ()
     repeated: tuple[int, ...] = ()
     breakdown: bool = False
@@ -26,8 +30,7 @@ class Finding:
 @dataclass
 class Outcome:
     name: str
-    status: str
-    """passed, failed, skipped, or failed as expected."""
+    status: Status
     reason: str = ""
     """Why it was skipped, or was expected to fail."""
     cases: int = 0
@@ -37,3 +40,8 @@ class Outcome:
     finding: Finding | None = None
     script: str = ""
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def passed_unexpectedly(self) -> bool:
+        """Return whether the invariant passed although it is listed in `expected_failures`."""
+        return self.status == "passed" and bool(self.reason)

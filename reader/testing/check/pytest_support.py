@@ -2,15 +2,42 @@
 
 import inspect
 import types
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypedDict, Unpack, cast, overload
 
+from reader.testing.check.outcome import Outcome
 from reader.testing.check.report import format_failure
 from reader.testing.check.runner import check, select_invariants
+from reader.testing.check.search import EffortName
+from reader.testing.common.loaders import Factory
+from reader.testing.harness.case import Case
+from reader.testing.invariants.definition import InvariantFunction
+
+_Test = Callable[..., None]
 
 
-def invariant_tests(make: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Turn a factory named `test_...` into one test for each invariant. It takes the options of `check`."""
+class CheckOptions(TypedDict, total=False):
+    """These are the keyword arguments of `check`."""
+
+    only: Iterable[str] | None
+    skip: Iterable[str]
+    extra: Iterable[InvariantFunction]
+    expected_failures: Mapping[str, str] | None
+    effort: EffortName
+    seed: int
+    fixed: Mapping[str, object] | None
+    case: Case | None
+    timeout: float
+    isolate: bool | None
+    progress: Callable[[Outcome], None] | None
+
+
+@overload
+def invariant_tests(make: Factory, **options: Unpack[CheckOptions]) -> _Test: ...
+@overload
+def invariant_tests(make: None = None, **options: Unpack[CheckOptions]) -> Callable[[Factory], _Test]: ...
+def invariant_tests(make: Factory | None = None, **options: Unpack[CheckOptions]) -> _Test | Callable[[Factory], _Test]:
+    """x"""
     if make is None:
         return lambda make: invariant_tests(make, **options)
     import pytest
@@ -18,15 +45,16 @@ def invariant_tests(make: Callable[..., Any] | None = None, **options: Any) -> A
     expected = options.pop("expected_failures", None) or {}
     chosen = select_invariants(options.pop("only", None), options.pop("skip", ()), options.get("extra", ()), expected)
 
-    def marks(name: str) -> list[Any]:
+    def marks(name: str) -> list[object]:
         return (
             [pytest.mark.xfail(reason=expected[name], strict=True, raises=pytest.fail.Exception)]
             if name in expected
             else []
         )
 
-    def run(factory: Callable[..., Any], invariant: str) -> None:
-        outcome = check(factory, only=[invariant], **options)[invariant]
+    def run(factory: Factory, invariant: str) -> None:
+        selected: CheckOptions = {**options, "only": [invariant]}
+        outcome = check(factory, **selected)[invariant]
         if outcome.status == "skipped":
             pytest.skip(f"{invariant} {outcome.reason}")
         if outcome.status == "failed":
@@ -40,6 +68,5 @@ def invariant_tests(make: Callable[..., Any] | None = None, **options: Any) -> A
 
     test = method if "self" in inspect.signature(make).parameters else function
     test.__name__, test.__doc__ = getattr(make, "__name__", "test"), make.__doc__
-    return pytest.mark.parametrize("invariant", [pytest.param(item.name, marks=marks(item.name)) for item in chosen])(
-        test
-    )
+    parameters = [pytest.param(item.name, marks=marks(item.name)) for item in chosen]
+    return cast(_Test, pytest.mark.parametrize("invariant", parameters)(test))

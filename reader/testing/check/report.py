@@ -2,10 +2,17 @@
 
 import dataclasses
 import textwrap
-from typing import Any
+from typing import NamedTuple
 
-from reader.testing.check.outcome import Finding, Outcome
+from reader.testing.check.outcome import Finding, Outcome, Status
 from reader.testing.common.formatting import format_list
+
+
+class ReportLine(NamedTuple):
+    """A line of a printed report. It has a `status` if it gives an invariant's result or heads a failure."""
+
+    text: str
+    status: Status | None = None
 
 
 class Report:
@@ -17,7 +24,7 @@ class Report:
             [outcome.name for outcome in outcomes if outcome.status == status]
             for status in ("failed", "passed", "skipped", "failed as expected")
         )
-        self.unexpected_passes = [outcome.name for outcome in outcomes if outcome.status == "passed" and outcome.reason]
+        self.unexpected_passes = [outcome.name for outcome in outcomes if outcome.passed_unexpectedly]
 
     @property
     def ok(self) -> bool:
@@ -30,7 +37,7 @@ class Report:
     def __getitem__(self, name: str) -> Outcome:
         return {outcome.name: outcome for outcome in self.outcomes}[name]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         lists = ("failed", "passed", "skipped", "expected_failures", "unexpected_passes")
         details = {outcome.name: dataclasses.asdict(outcome) for outcome in self.outcomes}
         return {
@@ -40,30 +47,34 @@ class Report:
             "invariants": details,
         }
 
-    def __str__(self) -> str:
+    def lines(self) -> list[ReportLine]:
+        """Return the printed report line by line, so that a caller can style it without reading the text."""
         width = max(len(outcome.name) for outcome in self.outcomes)
-        lines = [f"{outcome.name:<{width}}  {_status(outcome)}" for outcome in self.outcomes]
-        lines += [f"Note on {outcome.name}: {note}" for outcome in self.outcomes for note in outcome.notes]
+        lines = [
+            ReportLine(f"{outcome.name:<{width}}  {_status(outcome)}", outcome.status) for outcome in self.outcomes
+        ]
+        lines += [ReportLine(f"Note on {outcome.name}: {note}") for outcome in self.outcomes for note in outcome.notes]
         groups: dict[Finding, list[Outcome]] = {}
         for outcome in self.outcomes:
             if outcome.finding and outcome.status == "failed":
                 groups.setdefault(outcome.finding, []).append(outcome)
         for index, group in enumerate(groups.values()):
-            lines += [
-                "",
-                format_failure(group[0], ", ".join(outcome.name for outcome in group), whole_script=not index),
-            ]
+            names = ", ".join(outcome.name for outcome in group)
+            heading, *details = format_failure(group[0], names, whole_script=not index).split("\n")
+            lines += [ReportLine(""), ReportLine(heading, "failed"), *map(ReportLine, details)]
         counts = {"failed": self.failed, "passed": self.passed, "skipped": self.skipped}
         counts.update({"failed as expected": self.expected_failures} if self.expected_failures else {})
-        return "\n".join(
-            [*lines, "", f"{self.subject}: " + ", ".join(f"{len(names)} {key}" for key, names in counts.items())]
-        )
+        totals = ", ".join(f"{len(listed)} {key}" for key, listed in counts.items())
+        return [*lines, ReportLine(""), ReportLine(f"{self.subject}: {totals}")]
+
+    def __str__(self) -> str:
+        return "\n".join(line.text for line in self.lines())
 
     __repr__ = __str__
 
 
 def _status(outcome: Outcome) -> str:
-    if outcome.status == "passed" and outcome.reason:
+    if outcome.passed_unexpectedly:
         return f"PASSED UNEXPECTEDLY: it was expected to fail ({outcome.reason})"
     if outcome.status == "passed":
         return f"passed ({outcome.cases} cases{', then out of time' if outcome.cut_short else ''})"

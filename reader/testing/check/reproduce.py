@@ -7,17 +7,20 @@ import pickle
 import sys
 import textwrap
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from reader.testing.common.loaders import Factory
 from reader.testing.harness.case import Case
-from reader.testing.invariants.definition import Invariant
+from reader.testing.invariants.definition import Invariant, InvariantFunction
 
 _MAX_VALUE_LENGTH = 2000
 
 
-def script_for(make: Callable[..., Any], name: str, case: Case, fixed: Mapping[str, Any], user_defined: Any) -> str:
+def script_for(
+    make: Factory, name: str, case: Case, fixed: Mapping[str, object], user_defined: InvariantFunction | None
+) -> str:
     """`own` is the user's invariant, if it is one that failed."""
     writer = _ScriptWriter()
     writer.bind("make", make)
@@ -137,7 +140,7 @@ def _scope(value: Any) -> Iterator[tuple[str, Any]]:
         yield from inspect.getclosurevars(function).nonlocals.items()
 
 
-def _is_literal(value: Any) -> bool:
+def _is_literal(value: object) -> bool:
     try:
         return len(repr(value)) < _MAX_VALUE_LENGTH and type(ast.literal_eval(repr(value))) is type(value)
     except (ValueError, SyntaxError):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
@@ -28,6 +28,7 @@ class Effort(NamedTuple):
     full_product: bool
 
 
+EffortName = Literal["quick", "default", "thorough"]
 EFFORTS = {"quick": Effort(10, 0.25, False), "default": Effort(40, 2, False), "thorough": Effort(500, 60, True)}
 # Past what float32 holds exactly, but within int32, to which JAX narrows.
 _LARGE_LABEL = 2**30 + 1
@@ -135,7 +136,7 @@ class Search:
         def attempt(case: Case) -> None:
             case = self._subject.adapt(case)
             if case not in self._tried and time.monotonic() < deadline and (found := self._attempt(invariant, case)):
-                # Or else the search might slip to another, smaller fault.
+                # Keep only the same diagnosis, or shrinking might slip to another fault.
                 findings.update({case: found} if found.cause == finding.cause else {})
             if case in findings:
                 raise _Failed

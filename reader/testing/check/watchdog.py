@@ -19,8 +19,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from enum import Enum, auto
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypeVar
+
+from reader.testing.harness.case import Case
 
 # Their thread pools and driver contexts do not survive a fork.
 _FORK_UNSAFE = ("tensorflow", "jax", "polars", "cupy")
@@ -28,12 +33,48 @@ _POLL_S = 0.05
 _BEAT, _CASE = 0, 8
 
 
-class HangOrCrash(Exception):
-    """The work hung or died. `note` is the last one that it left."""
+_Result = TypeVar("_Result")
+_Runner = threading.Thread | BaseProcess
 
-    def __init__(self, what: str, case: Any) -> None:
-        super().__init__(what)
-        self.case = case
+
+class Location(NamedTuple):
+    """A line of source code."""
+
+    file: str
+    line: int
+
+
+class HangOrCrash(Exception):
+    """The loader stopped in `case`, at `location` if that is known."""
+
+    def __init__(self, what: str, case: Case | None, location: Location | None) -> None:
+        super().__init__(f"{what} at {location.file}, line {location.line}." if location else f"{what}.")
+        self.case, self.location = case, location
+
+
+class Hang(HangOrCrash):
+    """The loader made no progress for `seconds`."""
+
+    def __init__(self, seconds: float, case: Case | None, location: Location | None) -> None:
+        super().__init__(f"The loader made no progress for {seconds:g} s", case, location)
+        self.seconds = seconds
+
+
+class Crash(HangOrCrash):
+    """The loader ended its process. A negative `exit_code` is the number of the signal that killed it."""
+
+    def __init__(self, exit_code: int, case: Case | None, location: Location | None) -> None:
+        how = signal.Signals(-exit_code).name if exit_code < 0 else f"status {exit_code}"
+        super().__init__(f"The loader ended its process with {how}", case, location)
+        self.exit_code = exit_code
+
+
+class _Message(Enum):
+    """This tags what the supervised work sends through the pipe."""
+
+    RESULT = auto()
+    ERROR = auto()
+    DONE = auto()
 
 
 def can_fork() -> bool:
@@ -55,7 +96,7 @@ class Heartbeat:
             raise _Cancelled
         self._beats[0] += 1
 
-    def set_case(self, case: Any) -> None:
+    def set_case(self, case: Case) -> None:
         data = pickle.dumps(case)
         self._shared[_CASE : _CASE + len(data)] = data
         self.beat()
@@ -63,7 +104,7 @@ class Heartbeat:
     def beats(self) -> int:
         return self._beats[0]
 
-    def case(self) -> Any:
+    def case(self) -> Case | None:
         return pickle.loads(self._shared[_CASE:]) if self.beats() else None
 
 
@@ -72,12 +113,12 @@ class _Cancelled(BaseException):
 
 
 def supervise(
-    work: Callable[[Heartbeat], Iterator[Any]], time_limit: Callable[[], float], folder: Path, *, fork: bool
-) -> Iterator[Any]:
+    work: Callable[[Heartbeat], Iterator[_Result]], time_limit: Callable[[], float], folder: Path, *, fork: bool
+) -> Iterator[_Result]:
     """What `work` yields. Raises Stalled if it dies, or goes `patience()` seconds without a pulse."""
     heartbeat, stack = Heartbeat(), folder / "stack"
     receiver, sender = multiprocessing.Pipe(duplex=False)
-    runner: Any
+    runner: _Runner
     if fork:
         runner = multiprocessing.get_context("fork").Process(
             target=_run_in_child, args=(work, heartbeat, sender, stack)
@@ -94,37 +135,38 @@ def supervise(
         while True:
             if receiver.poll(_POLL_S):
                 kind, value = receiver.recv()
-                if kind == "raise":
+                if kind is _Message.ERROR:
                     raise value
-                if kind == "end":
+                if kind is _Message.DONE:
                     return
                 yield value
                 since = time.monotonic()
             elif not runner.is_alive() and not receiver.poll():
-                raise HangOrCrash(_death(runner) + _where(stack), heartbeat.case())
+                raise Crash(getattr(runner, "exitcode", None) or 0, heartbeat.case(), _dumped_location(stack))
             elif heartbeat.beats() != beats:
                 beats, since = heartbeat.beats(), time.monotonic()
             elif time.monotonic() - since > time_limit():
-                raise HangOrCrash(
-                    f"The loader made no progress for {time_limit():g} s{_stuck_at(runner, stack)}.", heartbeat.case()
-                )
+                location = _current_location(runner, stack)
+                raise Hang(time_limit(), heartbeat.case(), location)
     finally:
         _terminate(runner, heartbeat)
 
 
-def _send_results(work: Callable[[Heartbeat], Iterator[Any]], heartbeat: Heartbeat, sender: Any) -> None:
+def _send_results(work: Callable[[Heartbeat], Iterator[_Result]], heartbeat: Heartbeat, sender: Connection) -> None:
     with suppress(_Cancelled):
         try:
             for value in work(heartbeat):
-                sender.send(("value", value))
-            message: tuple[str, Any] = ("end", None)
+                sender.send((_Message.RESULT, value))
+            message: tuple[_Message, Exception | None] = (_Message.DONE, None)
         except Exception as error:
-            message = ("raise", error)
+            message = (_Message.ERROR, error)
         sys.stdout.flush()
         sender.send(message)
 
 
-def _run_in_child(work: Callable[[Heartbeat], Iterator[Any]], heartbeat: Heartbeat, sender: Any, stack: Path) -> None:
+def _run_in_child(
+    work: Callable[[Heartbeat], Iterator[_Result]], heartbeat: Heartbeat, sender: Connection, stack: Path
+) -> None:
     # Its own group, so that whatever the loader starts is ended with it.
     os.setpgid(0, 0)
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), name="loader-check-parent", daemon=True).start()
@@ -144,35 +186,29 @@ def _exit_with_parent(parent: int) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _death(runner: Any) -> str:
-    code = getattr(runner, "exitcode", None) or 0
-    return f"The loader ended its process with {signal.Signals(-code).name if code < 0 else f'status {code}'}"
-
-
-def _where(stack: Path) -> str:
+def _dumped_location(stack: Path) -> Location | None:
+    """Return where the child process was, from the traceback that `faulthandler` wrote."""
     frames = re.findall(r'File "(.*)", line (\d+)', stack.read_text() if stack.exists() else "")
-    return _own_frame(frames) + "."
+    return _innermost_user_frame([Location(file, int(line)) for file, line in frames])
 
 
-def _own_frame(frames: list[tuple[str, Any]]) -> str:
-    """The innermost frame outside the standard library, where every wait ends up."""
+def _innermost_user_frame(frames: list[Location]) -> Location | None:
+    """Return the innermost frame outside the standard library, in which every wait ends up."""
     library = os.path.dirname(threading.__file__)
-    outside = (
-        f" at {file}, line {line}" for file, line in frames if not file.startswith(library) or "site-packages" in file
-    )
-    return next(outside, "")
+    return next((at for at in frames if not at.file.startswith(library) or "site-packages" in at.file), None)
 
 
-def _stuck_at(runner: Any, stack: Path) -> str:
+def _current_location(runner: _Runner, stack: Path) -> Location | None:
     if isinstance(runner, threading.Thread):
         frames, frame = [], sys._current_frames().get(runner.ident or 0)
         while frame:
-            frames.append((frame.f_code.co_filename, frame.f_lineno))
+            frames.append(Location(frame.f_code.co_filename, frame.f_lineno))
             frame = frame.f_back
-        return _own_frame(frames)
+        return _innermost_user_frame(frames)
+    assert runner.pid is not None
     os.kill(runner.pid, signal.SIGUSR1)
     time.sleep(2 * _POLL_S)
-    return _where(stack).removesuffix(".")
+    return _dumped_location(stack)
 
 
 def _cancel(thread: threading.Thread) -> None:
@@ -185,7 +221,7 @@ def _cancel_self() -> None:
         time.sleep(_POLL_S)
 
 
-def _terminate(runner: Any, heartbeat: Heartbeat) -> None:
+def _terminate(runner: _Runner, heartbeat: Heartbeat) -> None:
     if isinstance(runner, threading.Thread):
         heartbeat.cancelled = True
         runner.join(_POLL_S)
@@ -197,6 +233,7 @@ def _terminate(runner: Any, heartbeat: Heartbeat) -> None:
             helper.start()
             helper.join()
         return
+    assert runner.pid is not None
     with suppress(ProcessLookupError):
         os.killpg(runner.pid, signal.SIGKILL)
     runner.kill()

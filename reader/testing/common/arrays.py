@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def framework(value: Any) -> str:
+def framework(value: object) -> str:
     return type(value).__module__.partition(".")[0]
 
 
-def is_on_gpu(value: Any) -> bool:
+def is_on_gpu(value: object) -> bool:
     return framework(value) == "cupy" or bool(getattr(value, "is_cuda", False))
 
 
@@ -41,18 +41,18 @@ def sparse_rows_as_bytes(value: Any) -> Any:
     return [indices[a:b].astype(np.int64).tobytes() + values[a:b].tobytes() for a, b in pairwise(offsets.tolist())]
 
 
-def dtype_name(value: Any) -> str | None:
+def dtype_name(value: object) -> str | None:
     """None for a list."""
     dtype = getattr(value, "dtype", None)
     return None if dtype is None else _NAMES.get(dtype) or _NAMES.setdefault(dtype, _name(dtype))
 
 
-def _name(dtype: Any) -> str:
+def _name(dtype: object) -> str:
     return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
 
 
 # NumPy takes microseconds to spell a type's name.
-_NAMES: dict[Any, str] = {}
+_NAMES: dict[object, str] = {}
 
 
 def overwrite(value: Any) -> None:

@@ -2,7 +2,29 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Literal, Self, TypedDict, Unpack
+
+Mode = Literal["partial", "drop", "full"]
+DTypeName = Literal["float16", "bfloat16", "float32", "float64"]
+
+
+class CaseChanges(TypedDict, total=False):
+    """These are the keyword arguments of `Case.but`, one for each field of `Case`."""
+
+    samples: int
+    batch_size: int
+    shuffle: bool
+    window: int | None
+    seed: int
+    mode: Mode
+    epoch: int
+    epoch_size: int | None
+    world_size: int
+    num_workers: int
+    dtype: DTypeName
+    device: str
+    first_label: int
+    sequences: bool
 
 
 @dataclass(frozen=True)
@@ -13,24 +35,24 @@ class Case:
     shuffle: bool = False
     window: int | None = None
     seed: int = 0
-    mode: str = "partial"
+    mode: Mode = "partial"
     """`minibatch_mode`. As `drop_last`, "drop" is True."""
     epoch: int = 0
     """The first epoch that is read."""
     epoch_size: int | None = None
     world_size: int = 1
     num_workers: int = 0
-    dtype: str = "float32"
+    dtype: DTypeName = "float32"
     device: str = "cpu"
     first_label: int = 0
     """Sample i has the label `first_label + i`."""
     sequences: bool = False
     """Whether there are `samples` sequences, so that the sizes count the samples in those."""
 
-    def but(self, **changes: Any) -> Self:
+    def but(self, **changes: Unpack[CaseChanges]) -> Self:
         return dataclasses.replace(self, **changes)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         """The fields that are not at their defaults."""
         fields = dataclasses.fields(self)
         return {field.name: value for field in fields if (value := getattr(self, field.name)) != field.default}

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from reader.support.dtypes import float_dtype
 from reader.testing.common import arrays
 from reader.testing.harness.case import Case
+from reader.testing.harness.defects import Defect, DefectKind
 from reader.testing.harness.sequences import Unpacked, bounds_of, unpack
 from reader.testing.harness.synthetic_data import FEATURE_COUNT, expected_features, feature_ids
 from reader.testing.harness.trace import EpochRecord, Ids
@@ -26,12 +27,12 @@ class HostBatch(NamedTuple):
     features: NDArray[Any]
     labels: NDArray[Any] | None
     noise: NDArray[Any] | None
-    wrong_dtype: str
+    type_defect: Defect | None
     capabilities: set[str]
     sequences: Unpacked | None = None
 
 
-def split_minibatch(minibatch: Any, *, labelled: bool) -> list[Any]:
+def split_minibatch(minibatch: object, *, labelled: bool) -> list[Any]:
     """Features, labels and noise as they were yielded, with None for any that is absent."""
     if isinstance(minibatch, Mapping):
         found = [minibatch.get(key) for key in _KEYS] if minibatch else [[], [], None]
@@ -46,7 +47,7 @@ def split_minibatch(minibatch: Any, *, labelled: bool) -> list[Any]:
     return found
 
 
-def copy_batch(minibatch: Any, case: Case, *, labelled: bool) -> HostBatch:
+def copy_batch(minibatch: object, case: Case, *, labelled: bool) -> HostBatch:
     found = split_minibatch(minibatch, labelled=labelled)
     raw_features, unpacked = found[0], None
     try:
@@ -55,7 +56,7 @@ def copy_batch(minibatch: Any, case: Case, *, labelled: bool) -> HostBatch:
             unpacked = unpack(found[0], bounds, case.samples)
             if isinstance(raw_features, list | tuple):
                 raw_features = max(
-                    raw_features, key=lambda item: _wrong_dtype("", item, case.dtype), default=raw_features
+                    raw_features, key=lambda item: _unexpected_dtype(item, case.dtype) or "", default=raw_features
                 )
             found = [unpacked.rows, found[1], found[2] if bounds is None or isinstance(minibatch, Mapping) else None]
         features, labels, noise = (None if part is None else arrays.host_copy(part) for part in found)
@@ -69,12 +70,12 @@ def copy_batch(minibatch: Any, case: Case, *, labelled: bool) -> HostBatch:
         labels = labels.argmax(1)
         capabilities.add("one_hot")
     elif labels is not None and not labels.ndim:
-        labels, wrong = labels.reshape(1), wrong or "the labels of a minibatch of one row have lost their axis"
+        labels, wrong = labels.reshape(1), wrong or Defect(DefectKind.SQUEEZED_LABELS)
     elif labels is not None:
         labels, wrong = labels.reshape(-1), wrong or _wrong_dtype("labels", found[1], "int64")
     if unpacked and labels is not None and len(labels) == len(unpacked.starts):
         labels = labels[unpacked.starts]
-    return HostBatch(features, labels, noise, wrong if features.size else "", capabilities, unpacked)
+    return HostBatch(features, labels, noise, wrong if features.size else None, capabilities, unpacked)
 
 
 def _is_one_hot(labels: NDArray[Any], case: Case) -> bool:
@@ -82,12 +83,17 @@ def _is_one_hot(labels: NDArray[Any], case: Case) -> bool:
     return labels.ndim == 2 and (labels.shape[1] > 1 or case.samples == 1) and bool((labels.sum(1) == 1).all())
 
 
-def _wrong_dtype(name: str, part: Any, wanted: str) -> str:
+def _unexpected_dtype(part: object, expected: str) -> str | None:
+    """Return the name of the part's dtype if it is not acceptable as `expected`."""
     found = arrays.dtype_name(part)
     # JAX narrows 64-bit types unless it is told not to.
-    if found in (None, wanted) or (arrays.framework(part).startswith("jax") and found == wanted.replace("64", "32")):
-        return ""
-    return f"the {name} are {found}, not {wanted}"
+    narrowed = arrays.framework(part).startswith("jax") and found == expected.replace("64", "32")
+    return None if found == expected or narrowed else found
+
+
+def _wrong_dtype(name: str, part: object, expected: str) -> Defect | None:
+    found = _unexpected_dtype(part, expected)
+    return None if found is None else Defect(DefectKind.WRONG_DTYPE, part=name, found=found, expected=expected)
 
 
 def decode(batches: list[HostBatch], case: Case) -> EpochRecord:
@@ -96,18 +102,17 @@ def decode(batches: list[HostBatch], case: Case) -> EpochRecord:
     for step, batch in enumerate(batches, 1):
         features, count = batch.features, len(batch.features) if batch.features.ndim and batch.features.size else 0
         if features.size != count * FEATURE_COUNT:
-            record.value_defect = (
-                record.value_defect
-                or f"minibatch {step} has features of shape {features.shape}, not (rows, {FEATURE_COUNT})"
+            record.value_defect = record.value_defect or Defect(
+                DefectKind.WRONG_SHAPE, step=step, shape=features.shape, columns=FEATURE_COUNT
             )
             count = count if batch.labels is None else len(batch.labels)
             features = np.full((count, FEATURE_COUNT), np.nan)
         labelled = batch.labels is not None and len(batch.labels) == count
         if batch.labels is not None and not labelled:
-            record.alignment_defect = (
-                record.alignment_defect or f"minibatch {step} has {count} rows but {len(batch.labels)} labels"
+            record.alignment_defect = record.alignment_defect or Defect(
+                DefectKind.LABEL_COUNT, step=step, rows=count, labels=len(batch.labels)
             )
-        record.value_defect = record.value_defect or batch.wrong_dtype
+        record.value_defect = record.value_defect or batch.type_defect
         record.sizes.append(count)
         if batch.sequences:
             record.lengths.append(batch.sequences.lengths)
@@ -143,16 +148,20 @@ def _identify_rows(record: EpochRecord, rows: NDArray[Any], labels: NDArray[Any]
     record.ids = np.where(intact | (by_label < 0), by_row, by_label)
     if not intact.all():
         at = int(intact.argmin())
-        wanted = f"not {expected[record.ids[at]].tolist()}" if record.ids[at] >= 0 else "which is no sample's"
-        record.value_defect = record.value_defect or f"row {at} is {rows[at].tolist()}, {wanted}"
+        # The values are kept as text so that two rows with a NaN in the same place compare equal.
+        sample, found = record.ids[at], str(rows[at].tolist())
+        record.value_defect = record.value_defect or (
+            Defect(DefectKind.WRONG_FEATURES, row=at, found=found, expected=expected[sample].tolist())
+            if sample >= 0
+            else Defect(DefectKind.UNKNOWN_FEATURES, row=at, found=found)
+        )
     if (unknown := (by_label < 0) & (labels == labels)).any():
         at = int(unknown.argmax())
-        record.value_defect = (
-            record.value_defect or f"row {at} has the label {labels[at]}, not {record.ids[at] + case.first_label}"
+        record.value_defect = record.value_defect or Defect(
+            DefectKind.WRONG_LABEL, row=at, found=labels[at], expected=record.ids[at] + case.first_label
         )
     if (mismatched := intact & (by_label >= 0) & (by_label != by_row) & (case.first_label == 0)).any():
         at = int(mismatched.argmax())
-        record.alignment_defect = (
-            record.alignment_defect
-            or f"row {at} has the features of sample {by_row[at]} and the label of sample {by_label[at]}"
+        record.alignment_defect = record.alignment_defect or Defect(
+            DefectKind.LABEL_OF_OTHER_SAMPLE, row=at, features_of=by_row[at], label_of=by_label[at]
         )

@@ -9,6 +9,7 @@ from typing import Any
 from reader.errors import FactoryError
 from reader.minibatch import Matrix
 from reader.support.arguments import suggest
+from reader.testing.common.loaders import Factory
 from reader.testing.harness.case import Case
 from reader.testing.harness.decoding import LoaderFormatError
 from reader.testing.harness.synthetic_data import SyntheticData, sequence_length
@@ -39,10 +40,11 @@ def factory_error(problem: str) -> FactoryError:
     return FactoryError(f"{problem}\n\n{FACTORY_USAGE}")
 
 
-def parameters_of(make: Any) -> list[str]:
+def parameters_of(make: object) -> list[str]:
     if not callable(make):
         raise factory_error(f"This is a {type(make).__name__}, not a factory. For a loader that is built, use audit.")
-    named = {name: p for name, p in inspect.signature(make).parameters.items() if not str(p).startswith("*")}
+    parameters = inspect.signature(make).parameters
+    named = {name: p for name, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     for name, parameter in named.items():
         if name not in PARAMETERS and parameter.default is parameter.empty:
             raise factory_error(f"The factory's parameter {name!r} is unknown. {suggest(name, PARAMETERS)}")
@@ -62,7 +64,7 @@ def parameters_of(make: Any) -> list[str]:
 class LoaderFactory:
     """`traits` holds the case fields that can be set, and what the loader was found to have."""
 
-    def __init__(self, make: Callable[..., Any], folder: Path, fixed: Mapping[str, Any]) -> None:
+    def __init__(self, make: Factory, folder: Path, fixed: Mapping[str, Any]) -> None:
         self.make, self.folder = make, folder
         self.parameters = parameters_of(make)
         self.capabilities = {_FIELDS[name] for name in self.parameters if name in _FIELDS}
@@ -74,7 +76,7 @@ class LoaderFactory:
         self.fixed = {_FIELDS[name]: value for name, value in given.items() if name in _FIELDS}
         if "drop_last" in given:
             self.fixed["mode"] = "drop" if given["drop_last"] else "partial"
-        self.findings: dict[str, bool] = {}
+        self.deterministic: bool | None = None  # Filled in when an invariant first asks.
         self.heartbeat: Callable[[], None] = lambda: None
 
     def adapt(self, case: Case) -> Case:
@@ -132,7 +134,7 @@ class Session:
         return self.built
 
 
-def is_cntk_style(built: Any) -> bool:
+def is_cntk_style(built: object) -> bool:
     return hasattr(built, "StartMinibatchLoop") and hasattr(built, "GetMinibatch") and not hasattr(built, "__iter__")
 
 

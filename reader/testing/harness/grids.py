@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from reader.testing.harness.case import Case
+from reader.testing.harness.case import Case, Mode
 
-MODES = ("partial", "drop", "full")
+MODES: tuple[Mode, ...] = ("partial", "drop", "full")
 
 
 def grid(
@@ -13,7 +13,7 @@ def grid(
     batch_size: Sequence[int] = range(1, 5),
     *,
     shuffle: Sequence[bool] = (False, True),
-    mode: Sequence[str] = MODES,
+    mode: Sequence[Mode] = MODES,
     window: Sequence[int | None] = (None,),
     epoch: Sequence[int] = (0,),
     epoch_size: Sequence[int | None] = (None,),

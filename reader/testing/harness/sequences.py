@@ -1,7 +1,7 @@
 """Made-up sequences, in which every sample reveals its sequence and its time, and reading them back."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,13 @@ from reader.testing.harness.synthetic_data import (
     sequence_length,
 )
 
-_BOUNDS_KEYS = ("lengths", "offsets", "features_lengths", "features_offsets")
+BoundsKind = Literal["lengths", "offsets"]
+_BOUNDS_KEYS: dict[str, BoundsKind] = {
+    "lengths": "lengths",
+    "offsets": "offsets",
+    "features_lengths": "lengths",
+    "features_offsets": "offsets",
+}
 
 
 class Unpacked(NamedTuple):
@@ -30,23 +36,23 @@ class Unpacked(NamedTuple):
 
 
 class Bounds(NamedTuple):
-    kind: str
+    kind: BoundsKind | None
     """Either "lengths" or "offsets", or empty if they came with no name."""
     values: list[Any]
 
 
-def bounds_of(minibatch: Any, third: Any) -> Bounds | None:
+def bounds_of(minibatch: object, third: object) -> Bounds | None:
     """The lengths or offsets that came with a minibatch. A third item of floats is noise."""
     if isinstance(minibatch, Mapping):
         key = next((key for key in _BOUNDS_KEYS if key in minibatch), None)
-        return Bounds(key[-7:], arrays.host_copy(minibatch[key]).ravel().tolist()) if key else None
+        return Bounds(_BOUNDS_KEYS[key], arrays.host_copy(minibatch[key]).ravel().tolist()) if key else None
     values = None if third is None else arrays.host_copy(third).ravel()
     return (
-        Bounds("", values.tolist()) if values is not None and (values.dtype.kind in "iu" or not values.size) else None
+        Bounds(None, values.tolist()) if values is not None and (values.dtype.kind in "iu" or not values.size) else None
     )
 
 
-def unpack(features: Any, bounds: Bounds | None, samples: int) -> Unpacked:
+def unpack(features: object, bounds: Bounds | None, samples: int) -> Unpacked:
     pieces, sequence_defect = _pieces(features, bounds)
     rows, starts = [], np.zeros(len(pieces), bool)
     for index, piece in enumerate(pieces):
@@ -68,7 +74,7 @@ def unpack(features: Any, bounds: Bounds | None, samples: int) -> Unpacked:
     return Unpacked(np.array(rows).reshape(-1, FEATURE_COUNT), starts, list(map(len, pieces)), sequence_defect)
 
 
-def _pieces(features: Any, bounds: Bounds | None) -> tuple[list[NDArray[Any]], str]:
+def _pieces(features: object, bounds: Bounds | None) -> tuple[list[NDArray[Any]], str]:
     """From a list, a padded array or a packed one. Also what is wrong with the lengths or offsets."""
     if isinstance(features, list | tuple):
         pieces = [arrays.host_copy(item).reshape(-1, FEATURE_COUNT) for item in features]
@@ -80,7 +86,7 @@ def _pieces(features: Any, bounds: Bounds | None) -> tuple[list[NDArray[Any]], s
         pieces = np.split(rows, np.flatnonzero(~follows) + 1) if len(rows) else []
     lengths = [len(piece) for piece in pieces]
     offsets = np.cumsum([0, *lengths]).tolist()
-    right = {"lengths": [lengths], "offsets": [offsets, offsets[:-1]], "": [lengths, offsets, offsets[:-1]]}
+    right = {"lengths": [lengths], "offsets": [offsets, offsets[:-1]], None: [lengths, offsets, offsets[:-1]]}
     if bounds is None or bounds.values in right[bounds.kind]:
         return pieces, ""
     name = bounds.kind or "lengths or offsets"

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reader.testing.harness.case import Case
+from reader.testing.harness.defects import Defect
 
 Ids = NDArray[np.int64]
 
@@ -25,8 +26,8 @@ class EpochRecord:
     """What `len` said beforehand."""
     capabilities: set[str] = field(default_factory=set)
     """Whether it is on the "gpu", and whether its labels are "one_hot"."""
-    alignment_defect: str = ""
-    value_defect: str = ""
+    alignment_defect: Defect | None = None
+    value_defect: Defect | None = None
     sequence_defect: str = ""
     """Each describes the first such row or sequence, if there was one."""
     lengths: list[list[int]] = field(default_factory=list)

@@ -5,11 +5,12 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from reader.testing.common.loaders import length_of
 from reader.testing.harness import schedule
-from reader.testing.harness.case import Case
+from reader.testing.harness.case import Case, CaseChanges
+from reader.testing.harness.causes import Cause
 from reader.testing.harness.decoding import HostBatch, LoaderFormatError, copy_batch, decode
 from reader.testing.harness.factory import LoaderFactory, Session
 from reader.testing.harness.synthetic_data import InjectedFault, SyntheticData
@@ -35,7 +36,7 @@ class Trial(Trace):
     def has(self, capability: str) -> bool:
         return capability in self.factory.capabilities
 
-    def but(self, **changes: Any) -> "Trial":
+    def but(self, **changes: Unpack[CaseChanges]) -> "Trial":
         return Trial(self.factory, self.case.but(**changes))
 
     def with_epochs(self, epochs: list[list[EpochRecord]]) -> "Trial":
@@ -77,7 +78,7 @@ class Trial(Trace):
         record.length = length
         return record
 
-    def copy_to_host(self, minibatch: Any) -> HostBatch:
+    def copy_to_host(self, minibatch: object) -> HostBatch:
         return copy_batch(minibatch, self.case, labelled=self.factory.labelled)
 
     def iterate(self, loader: Any) -> Iterator[Any]:
@@ -85,10 +86,7 @@ class Trial(Trace):
         limit = 4 * max(self.case.samples, self.case.epoch_size or 0) + 50
         for step, minibatch in zip(itertools.count(), loader):
             if step > limit:
-                raise LoaderFailure(
-                    f"The epoch had not ended after {limit} minibatches.",
-                    "the loader starts over by itself, or its position does not advance.",
-                )
+                raise LoaderFailure(f"The epoch had not ended after {limit} minibatches.", Cause.NEVER_ENDS)
             self.factory.heartbeat()
             yield minibatch
 
@@ -100,16 +98,14 @@ class Trial(Trace):
         except (Violation, CannotTell):
             raise
         except LoaderFormatError as error:
-            raise LoaderFailure(
-                f"In this case {error}.", "it marks an empty share or the end in its own way."
-            ) from error
+            raise LoaderFailure(f"In this case {error}.", Cause.UNKNOWN_END_MARKER) from error
         except (Exception, SystemExit) as error:
             release_frames(error)
             case, size = self.case, self.global_batch_size
             too_few = case.world_size > min(case.samples, size)
             if too_few or schedule.may_be_rejected(case, size, range(case.epoch, case.epoch + epochs)):
                 raise CannotTell("needs a case that the loader accepts") from error
-            raise LoaderFailure(f"The loader raised {describe_error(error)}", "it cannot handle this case.") from error
+            raise LoaderFailure(f"The loader raised {describe_error(error)}", Cause.LOADER_RAISED) from error
 
 
 def release_frames(error: BaseException) -> None:

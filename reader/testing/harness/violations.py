@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 
 from reader.testing.common.formatting import format_list
+from reader.testing.harness.causes import Cause
 
 
 class Violation(AssertionError):
     """`what` was seen, and `cause` is the likeliest reason for it."""
 
     def __init__(
-        self, what: str, cause: str = "", *, missing: Iterable[int] = (), repeated: Iterable[int] = ()
+        self, what: str, cause: Cause | str = "", *, missing: Iterable[int] = (), repeated: Iterable[int] = ()
     ) -> None:
         super().__init__(what)
         self.what, self.cause = what, cause

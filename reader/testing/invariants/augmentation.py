@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from reader.testing.harness.causes import Cause
 from reader.testing.harness.trace import EpochRecord
 from reader.testing.harness.trial import Trial
 from reader.testing.harness.violations import CannotTell, Violation
@@ -29,10 +30,7 @@ def augmentation(trial: Trial) -> None:
     if len(within) < 100:
         raise CannotTell("needs minibatches of several rows")
     if within.all():
-        raise Violation(
-            "All rows of a minibatch have the same draw.",
-            "the generator is reseeded for each sample, or one draw serves a whole minibatch.",
-        )
+        raise Violation("All rows of a minibatch have the same draw.", Cause.ONE_DRAW_PER_MINIBATCH)
     chance = float(within.mean()) + 0.05 + 3 * float(within.std()) / math.sqrt(len(within) / 4)
     for what, cause, pairs in _comparisons(trial, drawn):
         equal = np.concatenate(
@@ -44,8 +42,7 @@ def augmentation(trial: Trial) -> None:
     high_precision = everything.dtype.kind == "f" and (everything.astype(np.float16) != everything).mean() > 0.9
     if high_precision and not within.any() and len(np.unique(everything)) < 0.75 * len(everything):
         raise Violation(
-            f"Of {len(everything)} draws only {len(np.unique(everything))} are different.",
-            "workers, ranks or epochs run through copies of one generator.",
+            f"Of {len(everything)} draws only {len(np.unique(everything))} are different.", Cause.GENERATOR_COPIED
         )
 
 
@@ -65,30 +62,20 @@ def _by_batch(record: EpochRecord) -> list[Draws]:
     return np.split(_draws(record), np.cumsum(record.sizes)[:-1])
 
 
-def _comparisons(trial: Trial, drawn: list[list[EpochRecord]]) -> Iterator[tuple[str, str, list[tuple[Draws, Draws]]]]:
+def _comparisons(
+    trial: Trial, drawn: list[list[EpochRecord]]
+) -> Iterator[tuple[str, Cause, list[tuple[Draws, Draws]]]]:
     for lag in (1, 2, 3):
-        cause = (
-            "each worker starts with a copy of the same generator."
-            if trial.case.num_workers
-            else "the generator is reseeded for each minibatch."
-        )
+        cause = Cause.WORKERS_COPY_GENERATOR if trial.case.num_workers else Cause.RESEEDED_PER_MINIBATCH
         pairs = [
             pair for ranks in drawn for record in ranks for pair in zip(_by_batch(record), _by_batch(record)[lag:])
         ]
         yield f"{lag} minibatch(es) later", cause, pairs
     neighbours = [(_draws(a), _draws(b)) for ranks in drawn for a, b in itertools.pairwise(ranks)]
-    yield "on another rank", "every rank seeds its generator alike.", neighbours
+    yield "on another rank", Cause.RANKS_SEEDED_ALIKE, neighbours
     in_order = [np.concatenate([_draws(record) for record in ranks]) for ranks in drawn]
-    yield (
-        "at the same step of the next epoch",
-        "the generator starts from the same seed in each epoch.",
-        list(itertools.pairwise(in_order)),
-    )
+    yield ("at the same step of the next epoch", Cause.RESEEDED_PER_EPOCH, list(itertools.pairwise(in_order)))
     by_sample = [
         draws[np.argsort(np.concatenate([record.ids for record in ranks]))] for draws, ranks in zip(in_order, drawn)
     ]
-    yield (
-        "for the same sample in the next epoch",
-        "draws are keyed by the sample alone, or are cached.",
-        list(itertools.pairwise(by_sample)),
-    )
+    yield ("for the same sample in the next epoch", Cause.DRAWS_KEYED_BY_SAMPLE, list(itertools.pairwise(by_sample)))

@@ -4,6 +4,7 @@ import itertools
 
 from reader.testing.common.formatting import format_list
 from reader.testing.harness import schedule
+from reader.testing.harness.causes import Cause
 from reader.testing.harness.trace import Trace
 from reader.testing.harness.violations import Violation
 
@@ -25,8 +26,7 @@ def length(trace: Trace) -> None:
     for name, record in trace.passes():
         if record.length not in (None, len(record.sizes)):
             raise Violation(
-                f"len says {record.length}, but {name} has {len(record.sizes)} minibatches.",
-                "len rounds the wrong way, counts samples, or ignores dropping, ranks or workers.",
+                f"len says {record.length}, but {name} has {len(record.sizes)} minibatches.", Cause.WRONG_LEN
             )
 
 
@@ -43,7 +43,7 @@ def _check_totals(epoch: int, sizes: list[int], trace: Trace) -> None:
         if crosses and case.mode == "partial" and case.epoch_size and trace.cuts_at_sweeps:
             raise Violation(
                 f"{name} has the sizes {format_list(sizes)}, and minibatch {step} runs over the end of a sweep.",
-                "partial mode cuts only at the epoch's end.",
+                Cause.CROSSES_SWEEP_END,
             )
 
 
@@ -59,11 +59,11 @@ def _check_rank_sizes(name: str, sizes: list[int], trace: Trace) -> None:
 def _wrong_size(name: str, sizes: list[int], step: int, size: int) -> Violation:
     rows = sizes[step - 1]
     if rows > size:
-        cause = "the remainder is joined to another minibatch, or a bound is off by one."
+        cause = Cause.REMAINDER_MERGED
     elif not rows:
-        cause = "the count of minibatches is one too many when the size divides the data."
+        cause = Cause.EXTRA_EMPTY_MINIBATCH
     elif step == len(sizes):
-        cause = "drop_last or the minibatch mode is ignored."
+        cause = Cause.DROP_LAST_IGNORED
     else:
-        cause = "each worker, file or chunk ends with a short minibatch of its own."
+        cause = Cause.SHORT_MINIBATCH_PER_PART
     return Violation(f"{name} has the sizes {format_list(sizes)}: minibatch {step} has {rows} rows, not {size}.", cause)

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from reader.testing.common.formatting import format_list
+from reader.testing.harness.causes import Cause
 from reader.testing.harness.trial import Trial
 from reader.testing.harness.violations import Violation
 from reader.testing.invariants.sampling import check_served_once
@@ -24,10 +25,7 @@ def _check_sequences_and_sizes(trial: Trial) -> None:
     case = trial.case
     for name, record in trial.passes():
         if record.sequence_defect:
-            raise Violation(
-                f"In {name}, {record.sequence_defect}.",
-                "a sequence is split or cut to fit, two are joined, or the lengths belong to other sequences.",
-            )
+            raise Violation(f"In {name}, {record.sequence_defect}.", Cause.SEQUENCE_DAMAGED)
     for epoch, ranks in enumerate(trial.epochs, case.epoch):
         for group in [[record] for record in ranks] if trial.per_rank else [ranks]:
             for step, shards in enumerate(
@@ -35,15 +33,12 @@ def _check_sequences_and_sizes(trial: Trial) -> None:
             ):
                 lengths = [length for shard in shards for length in shard]
                 if not lengths and len(group) == case.world_size:
-                    raise Violation(
-                        f"Minibatch {step} of epoch {epoch} is empty.",
-                        "a sequence that is longer than the budget closes a minibatch before it has begun.",
-                    )
+                    raise Violation(f"Minibatch {step} of epoch {epoch} is empty.", Cause.EMPTY_BEFORE_LONG_SEQUENCE)
                 if trial.has("batch_size") and len(lengths) > 1 and sum(lengths) > case.batch_size:
                     raise Violation(
                         f"Minibatch {step} of epoch {epoch} has sequences of {format_list(lengths)} samples, which is "
                         f"{sum(lengths)} for a budget of {case.batch_size}.",
-                        "the size is checked after a sequence is added, counts sequences, or is given to each rank.",
+                        Cause.BUDGET_EXCEEDED,
                     )
 
 
@@ -57,7 +52,7 @@ def _check_epoch_boundaries(trial: Trial, epoch_size: int) -> None:
             raise Violation(
                 f"With epoch_size={epoch_size}, epoch {epoch} has sequences of {format_list(lengths)} samples, and so "
                 f"ends at sample {position}. It should hold just those that start before {end}.",
-                "the epoch size counts sequences, or what an epoch runs over is not taken off the next.",
+                Cause.EPOCH_SIZE_MISCOUNTED,
             )
     ids, samples = np.concatenate(trial.epoch_ids), trial.case.samples
     for sweep, start in enumerate(range(0, len(ids), samples)):

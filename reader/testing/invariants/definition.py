@@ -2,11 +2,36 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, overload
 
 from reader.support.arguments import one_of
 from reader.testing.harness.case import Case
+from reader.testing.harness.causes import Cause
+from reader.testing.harness.trial import Trial
 
+InvariantFunction = Callable[[Trial], None]
+Need = Literal[
+    "batch_size",
+    "shuffle",
+    "window",
+    "seed",
+    "mode",
+    "epoch",
+    "epoch_size",
+    "epochs",
+    "world_size",
+    "num_workers",
+    "dtype",
+    "device",
+    "dataset",
+    "sequences",
+    "rows",
+    "labels",
+    "gpu",
+    "len",
+    "state",
+    "noise",
+]
 NEEDS = {
     "batch_size": "a batch_size or minibatch_size parameter",
     "shuffle": "a shuffle parameter",
@@ -34,24 +59,46 @@ NEEDS = {
 @dataclass(frozen=True)
 class Invariant:
     name: str
-    function: Callable[[Any], None]
+    function: InvariantFunction
     needs: tuple[str, ...]
     when: Callable[[Case], bool]
     cases: Callable[[int], Iterable[Case]] | None
     shrinks: bool
+    stresses_loader: bool = False
+    """This is true if the invariant does more than read epochs, so that a hang in it need not affect the others."""
+    abort_cause: Cause | None = None
+    """If set, this is the diagnosis for a loader that hangs or crashes under this invariant."""
 
-    def __call__(self, trial: Any) -> None:
+    def __call__(self, trial: Trial) -> None:
         self.function(trial)
 
 
+@overload
 def invariant(
-    function: Callable[[Any], None] | None = None,
+    function: InvariantFunction,
     *,
-    needs: Iterable[str] = (),
+    needs: Iterable[Need] = ...,
+    when: Callable[[Case], bool] = ...,
+    cases: Callable[[int], Iterable[Case]] | None = ...,
+    shrinks: bool = ...,
+) -> Invariant: ...
+@overload
+def invariant(
+    function: None = None,
+    *,
+    needs: Iterable[Need] = ...,
+    when: Callable[[Case], bool] = ...,
+    cases: Callable[[int], Iterable[Case]] | None = ...,
+    shrinks: bool = ...,
+) -> Callable[[InvariantFunction], Invariant]: ...
+def invariant(
+    function: InvariantFunction | None = None,
+    *,
+    needs: Iterable[Need] = (),
     when: Callable[[Case], bool] = lambda case: True,
     cases: Callable[[int], Iterable[Case]] | None = None,
     shrinks: bool = True,
-) -> Any:
+) -> Invariant | Callable[[InvariantFunction], Invariant]:
     """Make an invariant of a function that is given a Trial, and raises Violation or AssertionError.
 
     It is skipped unless the loader has all that it `needs`, and run on the cases for which `when` is true.
@@ -60,7 +107,7 @@ def invariant(
     """
     needed = tuple(one_of("needs", need, NEEDS) for need in needs)
 
-    def decorate(function: Callable[[Any], None]) -> Invariant:
+    def decorate(function: InvariantFunction) -> Invariant:
         return Invariant(function.__name__, function, needed, when, cases, shrinks)
 
     return decorate if function is None else decorate(function)

@@ -4,6 +4,7 @@ import numpy as np
 
 from reader.testing.common.formatting import format_list
 from reader.testing.harness import schedule
+from reader.testing.harness.causes import Cause
 from reader.testing.harness.trace import Ids, Trace
 from reader.testing.harness.trial import Trial
 from reader.testing.harness.violations import Violation
@@ -34,9 +35,7 @@ def _check_visit_counts(trace: Trace, positions: Ids) -> None:
         raise Violation(
             f"Over {trace.case.world_size} ranks and {len(trace.epochs)} epochs there are {len(ids)} rows for "
             f"{len(positions)} positions: {format_list(ids)}.",
-            coverage_cause(trace, visits, len(ids))
-            if len(sweeps) == 1
-            else "a rank ends early, or the shares overlap.",
+            coverage_cause(trace, visits, len(ids)) if len(sweeps) == 1 else Cause.RANK_ENDS_EARLY,
             missing=missing,
             repeated=repeated,
         )
@@ -49,7 +48,7 @@ def equal_steps(trace: Trace) -> None:
         if min(counts) != max(counts):
             raise Violation(
                 f"In epoch {epoch} the ranks take {counts} steps, so some would wait for ever in a collective.",
-                "each rank cuts its own uneven share into minibatches, or leaves out an empty one.",
+                Cause.UNEVEN_SHARDS,
             )
 
 
@@ -80,9 +79,7 @@ def _worker_violation(
     return Violation(
         f"With {trial.case.num_workers} workers {name} is {format_list(found)}, "
         f"but with none it is {format_list(wanted)}.",
-        "each worker cuts its own share, or results are taken as they finish."
-        if same_samples
-        else coverage_cause(trial, visits, len(ids)),
+        Cause.WORKERS_REORDER if same_samples else coverage_cause(trial, visits, len(ids)),
         missing=np.flatnonzero(visits < expected),
         repeated=np.flatnonzero(visits > expected),
     )

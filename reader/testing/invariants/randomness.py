@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from reader.testing.common.formatting import format_list
+from reader.testing.harness.causes import Cause
 from reader.testing.harness.trace import EpochRecord
 from reader.testing.harness.trial import Trial
 from reader.testing.harness.violations import CannotTell, Violation
@@ -22,11 +23,11 @@ def is_deterministic(trial: Trial) -> bool:
     """Whether the loader gives the same order each time it is built. One with no seed may not."""
     if not trial.case.shuffle:
         return True
-    if "repeatable" not in trial.factory.findings:
+    if trial.factory.deterministic is None:
         # So large that two unseeded runs cannot agree by chance.
         plain = Trial(trial.factory, trial.factory.adapt(type(trial.case)(48, 4, shuffle=True, seed=1)))
-        trial.factory.findings["repeatable"] = same_batches(plain.read(1), plain.read(1))
-    return trial.factory.findings["repeatable"]
+        trial.factory.deterministic = same_batches(plain.read(1), plain.read(1))
+    return trial.factory.deterministic
 
 
 def reshuffle(trial: Trial) -> None:
@@ -41,7 +42,7 @@ def reshuffle(trial: Trial) -> None:
             raise Violation(
                 f"Sweeps {first} and {second} are made of the same minibatches: "
                 f"{format_list(map(sorted, groups[first]))}.",
-                "the rows are put into minibatches once, and only those are shuffled.",
+                Cause.ONLY_MINIBATCHES_SHUFFLED,
             )
     if trial.case.world_size > 1 and len({frozenset(ranks[0].ids.tolist()) for ranks in epochs}) == 1:
         trial.note("Each rank keeps the same share in every epoch, and shuffles only that.")
@@ -54,14 +55,11 @@ def seeding(trial: Trial) -> None:
         if record.batches != other.batches:
             raise Violation(
                 f"With seed {seed} both times, {name} is {format_list(record.ids)} and then {format_list(other.ids)}.",
-                "the shuffle draws on the clock or a shared generator, or threads race"
-                + " (or seed 0 is taken for none)." * (not seed)
-                + "." * bool(seed),
+                Cause.SHUFFLE_UNSEEDED if seed else Cause.SHUFFLE_UNSEEDED_AT_ZERO,
             )
         if record.noise is not None and other.noise is not None and (record.noise != other.noise).any():
             raise Violation(
-                f"With seed {seed} both times, {name} has other augmentation draws.",
-                "augmentation draws from a generator that the seed does not reach, or that threads share.",
+                f"With seed {seed} both times, {name} has other augmentation draws.", Cause.AUGMENTATION_UNSEEDED
             )
     if not trial.case.shuffle and not trial.has("noise"):
         raise CannotTell("needs a shuffle parameter, or noise, for the seed to act on")
@@ -73,14 +71,13 @@ def seeding(trial: Trial) -> None:
         and len(np.unique(draws)) >= 15
         and np.array_equal(draws, other_draws)
     ):
-        raise Violation(f"Seeds {seed} and {seed + 1} give the same draws.", "the seed never reaches the augmentation.")
+        raise Violation(f"Seeds {seed} and {seed + 1} give the same draws.", Cause.AUGMENTATION_IGNORES_SEED)
     if not trial.case.shuffle:
         return
     for epoch, (ids, other_ids) in enumerate(zip(trial.epoch_ids, other_seed.epoch_ids)):
         if np.array_equal(ids, other_ids) and len(set(ids.tolist())) > 30:
             raise Violation(
-                f"Seeds {seed} and {seed + 1} give the same epoch {epoch}: {format_list(ids)}.",
-                "the seed is ignored, or is lost in that epoch.",
+                f"Seeds {seed} and {seed + 1} give the same epoch {epoch}: {format_list(ids)}.", Cause.SEED_IGNORED
             )
     if trial.epoch_count > 1 and np.array_equal(trial.epoch_ids[1], other_seed.epoch_ids[0]):
         trial.note("Seed and epoch are added, so one seed's second epoch is the next seed's first.")
@@ -100,6 +97,6 @@ def dropped_samples_vary(trial: Trial) -> None:
     if unseen:
         raise Violation(
             f"In {sweeps} shuffled sweeps, some samples were dropped every time.",
-            "the tail is cut off before shuffling, or the order never changes.",
+            Cause.DROPPED_BEFORE_SHUFFLE,
             missing=sorted(unseen),
         )

@@ -1,9 +1,11 @@
 """The built-in invariants, each with what it needs and where it applies."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from reader.testing.harness.case import Case
+from reader.testing.harness.causes import Cause
 from reader.testing.harness.grids import grid
 from reader.testing.harness.trial import Trial
 from reader.testing.harness.violations import CannotTell
@@ -105,12 +107,15 @@ def _all() -> list[Invariant]:
         invariant(distributed.shards, needs=["world_size"], when=_several_ranks),
         invariant(distributed.equal_steps, needs=["world_size"], when=_several_ranks),
         invariant(distributed.workers, needs=["num_workers"], when=lambda case: case.num_workers > 0),
-        invariant(resuming.resume, needs=["state"], cases=_resume_cases),
-        invariant(
-            resources.ownership,
-            cases=_with_seed(
-                Case(4, 2), Case(4, 2, shuffle=True), Case(300, 2), long, long.but(num_workers=2, batch_size=8)
+        replace(invariant(resuming.resume, needs=["state"], cases=_resume_cases), stresses_loader=True),
+        replace(
+            invariant(
+                resources.ownership,
+                cases=_with_seed(
+                    Case(4, 2), Case(4, 2, shuffle=True), Case(300, 2), long, long.but(num_workers=2, batch_size=8)
+                ),
             ),
+            stresses_loader=True,
         ),
         invariant(
             augmentation,
@@ -123,11 +128,15 @@ def _all() -> list[Invariant]:
             ),
             shrinks=False,
         ),
-        invariant(
-            resources.errors,
-            needs=["dataset"],
-            cases=_with_seed(Case(3, 1), Case(30, 4, True), Case(30, 4, num_workers=1), Case(30, 4, num_workers=2)),
-            shrinks=False,
+        replace(
+            invariant(
+                resources.errors,
+                needs=["dataset"],
+                cases=_with_seed(Case(3, 1), Case(30, 4, True), Case(30, 4, num_workers=1), Case(30, 4, num_workers=2)),
+                shrinks=False,
+            ),
+            stresses_loader=True,
+            abort_cause=Cause.WAITS_FOR_DEAD_WORKER,
         ),
         invariant(
             stream_safety,
@@ -135,8 +144,15 @@ def _all() -> list[Invariant]:
             cases=_with_seed(Case(20_000, 8, shuffle=True), Case(2**20, 2**13)),
             shrinks=False,
         ),
-        invariant(resources.leaks, cases=_with_seed(long, long.but(num_workers=2)), shrinks=False),
+        replace(
+            invariant(resources.leaks, cases=_with_seed(long, long.but(num_workers=2)), shrinks=False),
+            stresses_loader=True,
+        ),
     ]
 
 
-INVARIANTS = {item.name: item for item in _all()}
+class Registry(dict[str, Invariant]):
+    """x"""
+
+
+INVARIANTS = Registry((item.name, item) for item in _all())

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from reader.testing.common import arrays
+from reader.testing.harness.causes import Cause
 from reader.testing.harness.decoding import HostBatch, split_minibatch
 from reader.testing.harness.synthetic_data import InjectedFault
 from reader.testing.harness.trace import EpochRecord
@@ -36,10 +37,7 @@ def ownership(trial: Trial) -> None:
             ]
         for step, (minibatch, snapshot) in enumerate(held, 1):
             if not _equal(trial.copy_to_host(minibatch), snapshot):
-                raise Violation(
-                    f"Minibatch {step} of {len(held)} changed while it was held.",
-                    "the loader refills a buffer, or a ring of them, that it has handed out.",
-                )
+                raise Violation(f"Minibatch {step} of {len(held)} changed while it was held.", Cause.BUFFER_REUSED)
         if not trial.has("epochs"):
             trial.note("Writing to a minibatch was not tried: that needs a later epoch.")
             return
@@ -52,13 +50,14 @@ def ownership(trial: Trial) -> None:
         )
     if values_correct and later.value_defect:
         raise Violation(
-            f"After writing to the minibatches of earlier epochs, {later.value_defect}.",
-            "minibatches are views of the data set or of a cache, so an in-place change stays.",
+            f"After writing to the minibatches of earlier epochs, {later.value_defect}.", Cause.MINIBATCH_IS_VIEW
         )
 
 
 def _equal(now: HostBatch, snapshot: HostBatch) -> bool:
-    lengths = [batch.sequences and batch.sequences[2:] for batch in (now, snapshot)]
+    lengths = [
+        batch.sequences and (batch.sequences.lengths, batch.sequences.sequence_defect) for batch in (now, snapshot)
+    ]
     return lengths[0] == lengths[1] and all(
         a is b or (a is not None and b is not None and np.asarray(a).tobytes() == np.asarray(b).tobytes())
         for a, b in zip(now[:3], snapshot[:3])
@@ -83,10 +82,7 @@ def errors(trial: Trial) -> None:
 
 
 def _swallowed_error(what: str, seen: EpochRecord) -> Violation:
-    return Violation(
-        f"{what}, but the epoch ended quietly after {len(seen.ids)} rows.",
-        "the error is caught and the sample skipped or replaced, or a worker's death passes for the end.",
-    )
+    return Violation(f"{what}, but the epoch ended quietly after {len(seen.ids)} rows.", Cause.ERROR_SWALLOWED)
 
 
 def _has_no_workers(trial: Trial) -> bool:
@@ -147,10 +143,7 @@ def _check_no_growth(what: str, loop: Callable[[], None]) -> None:
             time.sleep(0.02)
         if not grown:
             return
-    raise Violation(
-        f"Each time that {_LOOPS} more {what}, {grown} stayed behind.",
-        "nothing stops the workers when an iterator is dropped, or they hold a reference to it.",
-    )
+    raise Violation(f"Each time that {_LOOPS} more {what}, {grown} stayed behind.", Cause.WORKERS_NOT_STOPPED)
 
 
 def _growth(before: dict[str, int]) -> str:

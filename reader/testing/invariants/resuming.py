@@ -2,16 +2,25 @@
 
 import copy
 import pickle
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from reader.testing.common.formatting import format_list
+from reader.testing.harness.causes import Cause
 from reader.testing.harness.decoding import decode
 from reader.testing.harness.trial import Trial
 from reader.testing.harness.violations import CannotTell, SecondaryViolation, Violation
 from reader.testing.invariants.randomness import is_deterministic
 
 _MAX_CHECKPOINTS, _MAX_SLOW_CHECKPOINTS = 24, 6
-_KEPT = "and kept in memory while the loader went on"
+
+
+class _Scenario(Enum):
+    """This says what happened to a state between being saved and being restored."""
+
+    SAVED_ONCE = auto()
+    SAVED_AFTER_RESTORE = auto()
+    KEPT_IN_MEMORY = auto()
 
 
 class _Step(NamedTuple):
@@ -23,14 +32,14 @@ class _Step(NamedTuple):
 class _SavedState:
     """Written out at once, as to a file. `live` is the object that the loader gave."""
 
-    def __init__(self, live: Any) -> None:
+    def __init__(self, live: object) -> None:
         self.live = live
         try:
             self._pickled, self._copy = pickle.dumps(live), None
         except (pickle.PicklingError, AttributeError, TypeError):
             self._pickled, self._copy = b"", copy.deepcopy(live)
 
-    def read(self) -> Any:
+    def read(self) -> object:
         return pickle.loads(self._pickled) if self._pickled else copy.deepcopy(self._copy)
 
 
@@ -41,7 +50,17 @@ class _Checkpoint(NamedTuple):
     steps: int
     epoch: int
     after_loop: bool
-    name: str
+    when: str
+    scenario: _Scenario = _Scenario.SAVED_ONCE
+    restored_from: "_Checkpoint | None" = None
+
+    def describe(self) -> str:
+        """Return the words that follow "Saved" in a failure message."""
+        if self.restored_from:
+            return f"{self.restored_from.when}, restored, and again {self.when}"
+        if self.scenario is _Scenario.KEPT_IN_MEMORY:
+            return f"{self.when}, and kept in memory while the loader went on"
+        return self.when
 
 
 def start_at_epoch(trial: Trial) -> None:
@@ -56,7 +75,7 @@ def start_at_epoch(trial: Trial) -> None:
         raise Violation(
             f"Epoch {last} is {format_list(reached.batches)} when read up to, "
             f"but {format_list(started.batches)} when started at.",
-            "the position or the generator is carried over from earlier epochs, and not worked out from the epoch.",
+            Cause.EPOCH_DEPENDS_ON_HISTORY,
         )
 
 
@@ -69,29 +88,20 @@ def resume(trial: Trial) -> None:
             if is_deterministic(trial):
                 plain = [ids for ranks in trial.epochs for ids in ranks[rank].batches]
                 if [step.ids for step in reference] != plain:
-                    raise Violation("Saving the state changes what comes next.", "state_dict moves the loader on.")
+                    raise Violation("Saving the state changes what comes next.", Cause.SAVING_ADVANCES_LOADER)
             slow = case.num_workers > 0 or case.samples > 100
             checkpoints = [checkpoint for checkpoint in checkpoints if checkpoint.steps < len(reference)]
             checkpoints = _evenly_spaced(checkpoints, _MAX_SLOW_CHECKPOINTS if slow else _MAX_CHECKPOINTS)
             # All single restores first, since a fault in one of them is the simpler to show.
-            for checkpoint, later in [
-                (checkpoint, _check_restore(trial, rank, checkpoint, reference)) for checkpoint in checkpoints
-            ]:
+            first_restores = [(origin, _check_restore(trial, rank, origin, reference)) for origin in checkpoints]
+            for origin, later in first_restores:
                 later = [again for again in later if again.steps < len(reference)]
                 for again in later[1:2] if slow else later[:2] + later[3:4]:
-                    _check_restore(
-                        trial,
-                        rank,
-                        again._replace(name=f"{checkpoint.name}, restored, and again {again.name}"),
-                        reference,
-                    )
+                    second = again._replace(scenario=_Scenario.SAVED_AFTER_RESTORE, restored_from=origin)
+                    _check_restore(trial, rank, second, reference)
             for checkpoint in checkpoints[1:2]:
-                _check_restore(
-                    trial,
-                    rank,
-                    checkpoint._replace(state=_SavedState(checkpoint.state.live), name=f"{checkpoint.name}, {_KEPT}"),
-                    reference,
-                )
+                kept = checkpoint._replace(state=_SavedState(checkpoint.state.live), scenario=_Scenario.KEPT_IN_MEMORY)
+                _check_restore(trial, rank, kept, reference)
 
 
 def _evenly_spaced(checkpoints: list[_Checkpoint], limit: int) -> list[_Checkpoint]:
@@ -116,7 +126,7 @@ def _read_and_save(
     first = (origin or _Checkpoint(_SavedState(None), 0, epoch, False, "before the first minibatch"))._replace(
         state=_saved(loader)
     )
-    steps, checkpoints = [], [first._replace(name="at once") if origin else first]
+    steps, checkpoints = [], [first._replace(when="at once") if origin else first]
     # Saved on an epoch's last minibatch, a loader may give that epoch's empty rest, or go straight on to the next.
     at_edge = origin is not None and reference[done].epoch > origin.epoch
     may_be_empty = at_edge and origin is not None and not origin.after_loop
@@ -156,24 +166,24 @@ def _check_restore(trial: Trial, rank: int, checkpoint: _Checkpoint, reference: 
     restored, uninterrupted = ([step.ids for step in steps if step.epoch == epoch] for steps in (found, wanted))
     if restored == uninterrupted:
         raise Violation(
-            f"Saved {checkpoint.name}, the restored loader has other augmentation draws in epoch {epoch}.",
-            "the augmentation's generator is not part of the state.",
+            f"Saved {checkpoint.describe()}, the restored loader has other augmentation draws in epoch {epoch}.",
+            Cause.AUGMENTATION_NOT_SAVED,
         )
     restored_ids, expected_ids = (
         [sample for ids in batches for sample in ids] for batches in (restored, uninterrupted)
     )
-    if _KEPT in checkpoint.name:
-        cause = "state_dict returns an object that the loader goes on changing."
-    elif ", restored, " in checkpoint.name:
-        cause = "a restored loader's own state does not count what came before the restore."
+    if checkpoint.scenario is _Scenario.KEPT_IN_MEMORY:
+        cause = Cause.STATE_NOT_COPIED
+    elif checkpoint.scenario is _Scenario.SAVED_AFTER_RESTORE:
+        cause = Cause.STATE_FORGETS_RESTORE
     elif sorted(restored_ids) == sorted(expected_ids):
-        cause = "the shuffle's generator or epoch is not part of the state, or is saved after it has moved on."
+        cause = Cause.SHUFFLE_NOT_SAVED
     elif len(restored_ids) < len(expected_ids):
-        cause = "the state counts samples that were only prefetched or buffered, or the skip outlives its epoch."
+        cause = Cause.STATE_COUNTS_PREFETCHED
     else:
-        cause = "the position is saved too early or not restored, or the order is drawn afresh."
-    raise (SecondaryViolation if ", restored, " in checkpoint.name else Violation)(
-        f"Saved {checkpoint.name}, the restored loader gives {format_list(restored)} in epoch {epoch}, "
+        cause = Cause.POSITION_NOT_RESTORED
+    raise (SecondaryViolation if checkpoint.scenario is _Scenario.SAVED_AFTER_RESTORE else Violation)(
+        f"Saved {checkpoint.describe()}, the restored loader gives {format_list(restored)} in epoch {epoch}, "
         f"not {format_list(uninterrupted)}.",
         cause,
         missing=sorted(set(expected_ids) - set(restored_ids)),

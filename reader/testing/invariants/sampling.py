@@ -6,6 +6,7 @@ import numpy as np
 
 from reader.testing.common.formatting import format_list
 from reader.testing.harness import schedule
+from reader.testing.harness.causes import Cause
 from reader.testing.harness.trace import EpochRecord, Ids, Trace
 from reader.testing.harness.violations import CannotTell, Violation
 
@@ -19,20 +20,14 @@ def alignment(trace: Trace) -> None:
     """A row's streams come from one sample."""
     for name, record in trace.passes():
         if record.alignment_defect:
-            raise Violation(
-                f"In {name}, {record.alignment_defect}.",
-                "features and labels are shuffled, cut or buffered separately, or threads share a buffer.",
-            )
+            raise Violation(f"In {name}, {record.alignment_defect}.", Cause.LABELS_SEPARATED)
 
 
 def values(trace: Trace) -> None:
     """Values and dtypes survive."""
     for name, record in trace.passes():
         if record.value_defect:
-            raise Violation(
-                f"In {name}, {record.value_defect}.",
-                "the data is cast, rounded or scaled on the way, or rows are padding or stale memory.",
-            )
+            raise Violation(f"In {name}, {record.value_defect}.", Cause.VALUES_ALTERED)
 
 
 def order(trace: Trace) -> None:
@@ -46,11 +41,11 @@ def order(trace: Trace) -> None:
                 at = int(np.argmax(ids != wanted))
                 raise Violation(
                     f"Unshuffled, {name} has {format_list(ids[at:])} from row {at} on, not {format_list(wanted[at:])}.",
-                    "it shuffles regardless, starts at the wrong row, or joins its parts out of turn.",
+                    Cause.NOT_IN_STORAGE_ORDER,
                 )
 
     if trace.case.world_size > 1:
-        return _check_shards_ascend(trace, 1, "unshuffled", "the ranks' sampler shuffles regardless.")
+        return _check_shards_ascend(trace, 1, "unshuffled", Cause.SAMPLER_ALWAYS_SHUFFLES)
     return schedule.check_under_any_sweep_rule(trace, in_storage_order)
 
 
@@ -67,11 +62,11 @@ def window(trace: Trace) -> None:
                 raise Violation(
                     f"Row {at} of {name} is sample {ids[at]}, but lies in the window of samples {first[at]} "
                     f"to {min(first[at] + size, samples) - 1}.",
-                    "the window is ignored, slides like a shuffle buffer, or does not restart with each sweep.",
+                    Cause.WINDOW_IGNORED,
                 )
 
     if trace.case.world_size > 1:
-        return _check_shards_ascend(trace, size, f"with windows of {size}", "the window is ignored on several ranks.")
+        return _check_shards_ascend(trace, size, f"with windows of {size}", Cause.WINDOW_IGNORED_ON_RANKS)
     return schedule.check_under_any_sweep_rule(trace, within_windows)
 
 
@@ -82,7 +77,7 @@ def _ordered_ids(record: EpochRecord, trace: Trace) -> Ids:
     return np.array([sequence for ids in record.batches for sequence in sorted(ids)], np.int64)
 
 
-def _check_shards_ascend(trace: Trace, size: int, how: str, cause: str) -> None:
+def _check_shards_ascend(trace: Trace, size: int, how: str, cause: Cause) -> None:
     """However a sweep is dealt, no rank goes back to an earlier run of `size` rows."""
     if trace.case.epoch_size or trace.case.mode == "full" or any(len(set(ids)) < len(ids) for ids in trace.epoch_ids):
         raise CannotTell("needs epochs that are single sweeps, with no repeats")
@@ -99,7 +94,7 @@ def epochs_follow_timeline(trace: Trace) -> None:
             if len(ids) != len(wanted):
                 raise Violation(
                     f"Epoch {epoch} holds {len(ids)} samples, not {len(wanted)}: {format_list(ids)}.",
-                    "an epoch stops at the end of the data, or the epoch size is ignored or rounded.",
+                    Cause.EPOCH_SIZE_IGNORED,
                 )
         _check_each_once(trace, positions)
 
@@ -118,9 +113,7 @@ def sweeps_differ(trace: Trace) -> None:
             stored = (np.diff(ids) > 0).all()
             raise Violation(
                 f"Sweeps {seen[ids.tobytes()]} and {sweep} have the same order: {format_list(ids)}.",
-                "shuffling never takes effect."
-                if stored
-                else "the epoch never reaches the shuffle: set_epoch is not called, or each pass reseeds alike.",
+                Cause.NEVER_SHUFFLED if stored else Cause.EPOCH_NOT_IN_SHUFFLE,
             )
 
 
@@ -142,7 +135,7 @@ def _check_each_once(trace: Trace, positions: list[Ids]) -> None:
         check_served_once(f"Sweep {sweep}", ids, trace, complete=complete)
     served, expected = sum(map(len, trace.epoch_ids)), sum(map(len, positions))
     if served < expected and case.mode != "drop":
-        raise Violation(f"{len(positions)} epochs hold {served} samples, not {expected}.", "epochs end early.")
+        raise Violation(f"{len(positions)} epochs hold {served} samples, not {expected}.", Cause.EPOCH_ENDS_EARLY)
 
 
 def check_served_once(name: str, ids: Ids, trace: Trace, *, complete: bool) -> None:
@@ -160,25 +153,25 @@ def check_served_once(name: str, ids: Ids, trace: Trace, *, complete: bool) -> N
     )
 
 
-def coverage_cause(trace: Trace, visits: Ids, rows: int) -> str:
+def coverage_cause(trace: Trace, visits: Ids, rows: int) -> Cause:
     case = trace.case
     copies, lost = int(visits.max()), int((visits == 0).sum())
     if not rows:
-        return "the loader is used up after one pass, or never starts."
+        return Cause.LOADER_EXHAUSTED
     if rows > visits.sum():
-        return "some rows are padding or stale memory."
+        return Cause.PADDING_ROWS
     if copies < 2:
         if case.world_size > 1:
-            return "what does not divide among the ranks is dropped, or a rank stops at its first empty share."
+            return Cause.RANK_REMAINDER_DROPPED
         if lost == case.samples % case.batch_size:
-            return "the short last minibatch is dropped unasked."
-        return "a bound is off, or a worker's share is rounded down."
+            return Cause.LAST_MINIBATCH_DROPPED
+        return Cause.OFF_BY_ONE
     if (visits == copies).all() and copies in (case.world_size, case.num_workers):
-        return f"every {'rank' if copies == case.world_size else 'worker'} reads all the data, not a share of it."
+        return Cause.RANKS_NOT_SHARDED if copies == case.world_size else Cause.WORKERS_NOT_SHARDED
     if not lost:
-        return f"{'the shares are' if case.world_size > 1 else 'the last minibatch is'} padded with repeats."
+        return Cause.SHARDS_PADDED if case.world_size > 1 else Cause.LAST_MINIBATCH_PADDED
     if case.world_size > 1:
-        return "the ranks shuffle differently before they split, or their shares overlap."
+        return Cause.RANKS_OVERLAP
     if case.num_workers > 1:
-        return "the workers' shares overlap."
-    return "samples are drawn with replacement, or the order changes in the middle of a sweep."
+        return Cause.WORKERS_OVERLAP
+    return Cause.SAMPLED_WITH_REPLACEMENT

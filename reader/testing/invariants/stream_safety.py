@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from reader.testing.common import arrays
+from reader.testing.harness.causes import Cause
 from reader.testing.harness.decoding import decode, split_minibatch
 from reader.testing.harness.trial import Trial
 from reader.testing.harness.violations import Violation
@@ -37,7 +38,7 @@ def stream_safety(trial: Trial) -> None:
             if not same or defects != (wanted.value_defect, wanted.alignment_defect):
                 raise Violation(
                     f"For a slow consumer on {name}, {defects[0] or defects[1] or 'other samples come'}.",
-                    "a copy on a side stream is not waited for, or memory is reused while the consumer still reads it.",
+                    Cause.CUDA_STREAM_RACE,
                 )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reader.testing.common.formatting import format_list
+from reader.testing.harness.causes import Cause
 from reader.testing.harness.trace import Ids
 from reader.testing.harness.trial import Trial
 from reader.testing.harness.violations import CannotTell, Violation
@@ -96,7 +97,7 @@ def _independent_orders(trial: Trial) -> Iterator[Ids]:
         while True:
             yield trial.read(1)[0][0].ids
     elif (np.diff(wide.read(1)[0][0].ids) > 0).all():
-        raise Violation("With shuffle on, the samples come in storage order.", "shuffling never takes effect.")
+        raise Violation("With shuffle on, the samples come in storage order.", Cause.NEVER_SHUFFLED)
     else:
         raise CannotTell("needs a seed or epoch parameter that changes the order")
 
@@ -115,11 +116,11 @@ def _check_permutation_counts(rows: Ids) -> None:
     counts[: len(found)] = found
     if is_nonuniform(counts, len(counts) - 1):
         if not (rows == np.arange(size)).any():
-            cause = "each row is swapped only with another and never with itself (Sattolo's shuffle)."
+            cause = Cause.SATTOLO_SHUFFLE
         elif len(orders) < len(counts):
-            cause = "a bound of the shuffle is off by one, or it only rotates, strides or moves blocks."
+            cause = Cause.ORDERS_UNREACHABLE
         else:
-            cause = "each position is swapped with any position, not only with the ones not yet settled."
+            cause = Cause.NAIVE_SWAP_SHUFFLE
         raise Violation(
             f"In {len(rows)} shuffles of {size} rows, {len(orders)} of the {len(counts)} orders occur. Each should "
             f"about {counts.mean():.0f} times, but {format_list(orders[found.argmax()])} does {found.max()} "
@@ -147,5 +148,5 @@ def _check_no_pattern(rows: Ids) -> None:
             raise Violation(
                 f"In {len(rows)} shuffles of {size} rows, {what}: counts that should be near {counts.mean():.0f} "
                 f"run from {counts.min()} to {counts.max()}.",
-                "it shuffles through a buffer or in blocks, strides through the data, or swaps with a bias.",
+                Cause.LOCAL_SHUFFLE,
             )
