@@ -1,4 +1,8 @@
-"""Checks for any minibatch reader, as a black box. They share no order or schedule code with ours."""
+"""This package tests any data loader as a black box.
+
+`check` runs invariants on a function that builds a loader, and `audit` inspects a loader that is already built.
+Neither shares any ordering code with `DataReader`, so they can test it too.
+"""
 
 from reader.testing import strategies
 from reader.testing.audit.report import Audit

@@ -1,4 +1,4 @@
-"""CNTK's reader sweep: a grid of settings on real data, with every minibatch checked."""
+"""This module backs the `sweep` command, which checks every minibatch of real data over a grid of settings."""
 
 import itertools
 import time
@@ -19,12 +19,12 @@ from reader.testing.harness.violations import CannotTell, Violation
 from reader.testing.invariants import batching, sampling
 
 Expected = Callable[[Ids], Sequence[Any]]
-"""The rows of each stream for some ids, worked out without the reader."""
+"""Such a function returns each stream's rows for some ids, without using the reader."""
 
 
 @dataclass(frozen=True)
 class Axes:
-    """The defaults are the grid of CNTK's UCIReaderClient."""
+    """These are the values to try for each setting. The defaults are the grid of CNTK's UCIReaderClient."""
 
     start_epochs: Sequence[int] = (0, 1)
     epoch_sizes: Sequence[int | None] = (100, 1000, 1024, 10000, None)
@@ -48,17 +48,19 @@ class Axes:
 
 @dataclass(frozen=True)
 class Result:
+    """This is the result of one combination of settings."""
+
     case: Case
     samples: int
     seconds: float
-    """Of a second run with no checks, which would otherwise hide the reader's time."""
+    """This is measured in a second run without checks, which would otherwise hide the reader's time."""
     failures: dict[str, str]
     refusal: str | None = None
-    """The error, where drop mode is right to give one."""
+    """This is the reader's error message, if drop mode was right to reject the case."""
 
 
 def run_case(case: Case, make: Callable[[Case], Any], expected: Expected, passes: int) -> Result:
-    """`make` gives a reader in CNTK's style, with the case's order and mode."""
+    """Check and time one case. `make` returns a reader with CNTK's methods, in the case's order and mode."""
     length = len(schedule.epoch_span(case, case.batch_size, 0))
     epochs = range(case.epoch, case.epoch - (-passes * case.samples // length))
 

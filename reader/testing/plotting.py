@@ -1,4 +1,4 @@
-"""Pictures of an order, in which a window or a weak shuffle can be seen at a glance."""
+"""This module plots the order of samples, in which a window or a weak shuffle is easy to see."""
 
 import os
 import tempfile
@@ -28,9 +28,31 @@ _DEFAULT_CASE = Case(2000, 50, shuffle=True)
 def plot(
     subject: Factory | Audit, path: str | os.PathLike[str] | IO[bytes] | None = None, *, case: Case = _DEFAULT_CASE
 ) -> "Figure":
-    """Position against sample id, and visits for each sample. Returns the figure, and saves it to `path` if given.
+    """Plot each sample's id against its position, and how often each sample is served.
 
-    `subject` is a factory, which is read in `case`, or an audit, whose samples are numbered as they first come.
+    This needs the `plot` extra.
+
+    Parameters
+    ----------
+    subject : callable or Audit
+        A factory, or the result of `audit`, whose samples are numbered in order of first appearance.
+    path : str, path or binary file, optional
+        Where to save the figure.
+    case : Case, optional
+        The settings with which a factory is read. The default is 2,000 shuffled samples in minibatches of 50.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, with one panel for the order and one for the counts.
+
+    Examples
+    --------
+    >>> from reader.testing import Case, plot
+    >>> def make(features, labels):
+    ...     yield features, labels
+    >>> len(plot(make, case=Case(100, 10)).axes)
+    2
     """
     figures, ticks = from_extra("matplotlib.figure", "plot"), from_extra("matplotlib.ticker", "plot")
     epochs, samples = _audit_ids(subject) if isinstance(subject, Audit) else _factory_ids(subject, case)

@@ -1,4 +1,14 @@
-"""Hypothesis strategies for cases, for the framework's search and for your own tests."""
+"""This module has Hypothesis strategies that generate cases, for `check` and for your own tests.
+
+Examples
+--------
+>>> from hypothesis import given
+>>> from reader.testing import strategies
+>>> @given(strategies.cases())
+... def test_window_needs_shuffle(case):
+...     assert case.shuffle or case.window is None
+>>> test_window_needs_shuffle()
+"""
 
 from typing import Any
 
@@ -13,7 +23,26 @@ SEEDS = 4000
 
 @st.composite
 def cases(draw: st.DrawFn, *, max_samples: int = 150, max_world_size: int = 4, max_workers: int = 0) -> Case:
-    """Every knob at once."""
+    """Generate cases in which the sizes, order, mode, epoch, ranks and workers all vary.
+
+    Parameters
+    ----------
+    max_samples : int, default 150
+        The largest number of samples.
+    max_world_size : int, default 4
+        The largest number of ranks.
+    max_workers : int, default 0
+        The largest number of workers.
+
+    Examples
+    --------
+    >>> from hypothesis import given
+    >>> from reader.testing import strategies
+    >>> @given(strategies.cases(max_samples=20))
+    ... def test_is_small(case):
+    ...     assert case.samples <= 20
+    >>> test_is_small()
+    """
     samples, shuffle = draw(st.integers(1, max_samples)), draw(st.booleans())
     return Case(
         samples,
@@ -31,7 +60,7 @@ def cases(draw: st.DrawFn, *, max_samples: int = 150, max_world_size: int = 4, m
 
 @st.composite
 def simpler_than(draw: st.DrawFn, case: Case) -> Case:
-    """Cases no larger than `case` in any field. Most fields stay as they are, so that a failure is soon met again."""
+    """Generate cases no larger than `case` in any field. Most fields are kept, so that the failure recurs often."""
     changes: dict[str, Any] = {}
     for name, value in case.settings().items():
         default = getattr(Case(1, 1), name)

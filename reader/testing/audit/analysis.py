@@ -1,4 +1,4 @@
-"""What the fingerprints of some epochs show, and what they cannot."""
+"""This module draws conclusions from the row hashes of a few epochs."""
 
 import itertools
 import math
@@ -19,7 +19,7 @@ _NEED_STABLE_ROWS = ("repeats", "order", "ranks", "validation")
 
 
 class _Distortion(Enum):
-    """A reason why a sample's hash may change between epochs. Its value explains that to the user."""
+    """Each member is a reason why a sample's hash may change between epochs, with the text that explains it."""
 
     AUGMENTED = "Almost no row comes again, so rows seem to be augmented."
     PADDED = "Rows change their shape, so they seem to be padded."
@@ -30,6 +30,8 @@ def _all_rows(ranks: list[EpochHashes]) -> Hashes:
 
 
 class Analysis:
+    """This answers each of the audit's questions with a status, a message and a count."""
+
     def __init__(
         self,
         epochs: list[list[EpochHashes]],
@@ -99,7 +101,7 @@ class Analysis:
         return "unknown", f"{text} The data itself may hold equal rows: pass key= to pick an id, or samples=.", extra
 
     def _repeats_change(self) -> bool:
-        """Equal rows in the data come as often in every epoch, but for those that dropping takes away."""
+        """Return whether the repeated rows change between epochs, which duplicates in the data would not."""
         (first, counts), (second, later) = self._counts[:2]
         _, left, right = np.intersect1d(first, second, return_indices=True)
         changed = int((counts[left] != later[right]).sum())
@@ -109,7 +111,7 @@ class Analysis:
         return max((len(np.setdiff1d(self._counts[0][0], unique)) for unique, _ in self._counts[1:]), default=0)
 
     def _max_dropped(self) -> int:
-        """An epoch of full minibatches alone may have dropped a short one, and any may not divide among the ranks."""
+        """Return how many rows an epoch may lack, through dropping a short minibatch or dividing among the ranks."""
         full = all(len(set(record.sizes)) == 1 for record in self._epochs[0])
         return sum(max(record.sizes, default=0) for record in self._epochs[0]) - 1 if full else len(self._epochs[0]) - 1
 
@@ -230,7 +232,7 @@ def _batch_sets(ranks: list[EpochHashes]) -> set[bytes]:
 
 
 def _same_labels(first: list[EpochHashes], second: list[EpochHashes]) -> bool:
-    """Augmentation hides the rows' order, but not the labels'."""
+    """Return whether two epochs have the same order of labels, which shows even when rows are augmented."""
     left, right = first[0].classes, second[0].classes
     if left is None or right is None or not np.array_equal(left, right):
         return False

@@ -1,4 +1,4 @@
-"""A built loader's epochs as row hashes, since real data does not carry its ids."""
+"""This module hashes the rows that a loader yields, since real data does not carry sample ids."""
 
 import hashlib
 import itertools
@@ -18,14 +18,14 @@ Selector = int | str | Callable[[Any], object]
 
 
 class EpochHashes(NamedTuple):
-    """One loader's pass."""
+    """This holds the hashes of what one loader yielded in one epoch."""
 
     sizes: list[int]
     rows: Hashes
     classes: Hashes | None
     finished: bool
     padded: bool
-    """Whether the shape of its rows changes from one minibatch to the next."""
+    """This is true if the shape of the rows changes from one minibatch to the next."""
 
 
 def read_epoch(loader: Any, key: Selector | None, label: Selector | None, max_steps: int | None) -> EpochHashes:
@@ -59,7 +59,7 @@ def _pick(minibatch: Any, choice: Selector, option: str) -> Any:
 
 
 def _fields(minibatch: Any) -> dict[Any, Any]:
-    """The parts that have a row for each sample. A list or tuple is one such part, or holds several."""
+    """Return the parts of a minibatch that have a row for each sample. A list may be one part or hold several."""
     if not isinstance(minibatch, Mapping) and not (
         isinstance(minibatch, tuple | list) and all(map(_is_field, minibatch))
     ):
@@ -74,7 +74,7 @@ def _fields(minibatch: Any) -> dict[Any, Any]:
 
 
 def _with_sequences(parts: dict[Any, Any]) -> dict[Any, Any]:
-    """A stream `x` that comes with `x_offsets` or `x_lengths` becomes a list of its sequences."""
+    """Replace each field `x` that comes with `x_offsets` or `x_lengths` by a list of its sequences."""
     for name, kind in itertools.product(list(parts), ("offsets", "lengths")):
         if name in parts and f"{name}_{kind}" in parts:
             bounds, rows = arrays.host_copy(parts.pop(f"{name}_{kind}")).tolist(), parts[name]
@@ -143,7 +143,7 @@ def _default_labels(fields: dict[Any, Any]) -> Any:
 
 
 def _class_hashes(labels: Any) -> Hashes | None:
-    """None unless there is one class a row: an id, a name, or a one-hot row."""
+    """Hash each row's class, which is an id, a name or a one-hot row. Return None for any other labels."""
     try:
         values = arrays.host_copy(labels)
     except ValueError:

@@ -1,4 +1,4 @@
-"""`audit`: what can be told of a loader that is already built on real data."""
+"""This module presents the result of `audit` as text and as JSON."""
 
 import dataclasses
 from typing import Literal
@@ -20,7 +20,28 @@ class Observation:
 
 
 class Audit:
-    """`problems` and `unknown` hold names. `audit[name]` has the details."""
+    """This holds the result of `audit`. It is true if no problem was found, and prints as a summary.
+
+    Parameters
+    ----------
+    epochs : list of list of EpochHashes
+        The row hashes, by epoch and then by rank.
+    observations : list of Observation
+        The answer to each question. ``result[name]`` looks one up.
+
+    Attributes
+    ----------
+    problems, unknown : list of str
+        The names of the observations that found a problem, and of those that the rows could not settle.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader.testing import audit
+    >>> result = audit([(np.arange(20),)], validation=[(np.arange(17, 30),)], shuffled=False)
+    >>> result.problems, result["validation"].count
+    (['validation'], 3)
+    """
 
     def __init__(self, epochs: list[list[EpochHashes]], observations: list[Observation]) -> None:
         self.epochs, self.observations = epochs, observations
@@ -28,6 +49,7 @@ class Audit:
 
     @property
     def ok(self) -> bool:
+        """Return whether no problem was found."""
         return not self.problems
 
     def __bool__(self) -> bool:
@@ -37,6 +59,7 @@ class Audit:
         return {observation.name: observation for observation in self.observations}[name]
 
     def to_dict(self) -> dict[str, object]:
+        """Return the observations in a form that `json.dumps` accepts."""
         return {"ok": self.ok, "observations": [dataclasses.asdict(observation) for observation in self.observations]}
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""`audit`: what can be told of a loader that is already built on real data."""
+"""This module defines `audit`, which reads the loaders and passes their row hashes to the analysis."""
 
 from collections.abc import Callable
 
@@ -22,7 +22,51 @@ def audit(
     before_epoch: Callable[[int], None] | None = None,
     max_steps: int | None = None,
 ) -> Audit:
-    """Read a loader, or a list with one for each rank. docs/checking.md describes every option."""
+    """Read a loader that is already built on real data, and look for repeats, leaks and weak shuffling.
+
+    Rows are compared by their hashes, so augmentation or padding can leave a question open. `key` settles it.
+
+    Parameters
+    ----------
+    loader : iterable, or list of iterable
+        The loader, or one loader for each rank.
+    epochs : int, default 2
+        The number of epochs to read.
+    validation : iterable, or list of iterable, optional
+        The validation loader, whose rows must not be training rows.
+    key : int, str or callable, optional
+        The index, key or function that picks what identifies each row of a minibatch. By default all parts do.
+    label : int, str or callable, optional
+        The index, key or function that picks each row's class. By default it is item 1, or a key such as "labels".
+    samples : int, optional
+        The length of the dataset, to compare with the rows in an epoch.
+    shuffled : bool, optional
+        Pass False for an evaluation loader, whose order is meant to stay the same.
+    before_epoch : callable, optional
+        A function that is called with each epoch's number, as a training loop would call `set_epoch`.
+    max_steps : int, optional
+        The most minibatches to read in an epoch, for an endless loader with no length.
+
+    Returns
+    -------
+    Audit
+        The observations, each of which is "ok", "problem" or "unknown".
+
+    Raises
+    ------
+    FactoryError
+        If the loader cannot be iterated or yields no rows, or if `key` or `label` picks nothing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader.testing import audit
+    >>> loader = [(rows,) for rows in np.arange(40).reshape(10, 4)]
+    >>> audit(loader).problems
+    ['order']
+    >>> audit(loader, shuffled=False).ok
+    True
+    """
     loaders = _as_ranks(loader)
     read = []
     for epoch in range(whole_number("epochs", epochs, 1)):

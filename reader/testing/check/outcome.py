@@ -1,4 +1,4 @@
-"""What came of one invariant."""
+"""This module holds the result of running one invariant."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,14 +12,17 @@ Status = Literal["passed", "failed", "skipped", "failed as expected"]
 
 @dataclass(frozen=True)
 class Finding:
+    """A finding is a failing case, with what went wrong in it and the likely cause."""
+
     case: Case
     what: str
     cause: Cause | str
     missing: tuple[int, ...] = ()
     repeated: tuple[int, ...] = ()
     breakdown: bool = False
-    """Whether the loader raised, hung or died, and so failed every invariant that read this case."""
+    """This is true if the loader raised, hung or crashed, which fails every invariant that reads the case."""
     lesser: bool = False
+    """This is true if the finding is reported only because no case failed in a simpler way."""
 
     @classmethod
     def of(cls, case: Case, found: Violation) -> "Finding":
@@ -29,13 +32,15 @@ class Finding:
 
 @dataclass
 class Outcome:
+    """An outcome is the result of one invariant over all the cases that were tried."""
+
     name: str
     status: Status
     reason: str = ""
-    """Why it was skipped, or was expected to fail."""
+    """This says why the invariant was skipped, or why it was expected to fail."""
     cases: int = 0
     cut_short: bool = False
-    """Whether the effort's time ran out before the grid did."""
+    """This is true if the effort's time ran out before every case was tried."""
     seconds: float = 0.0
     finding: Finding | None = None
     script: str = ""

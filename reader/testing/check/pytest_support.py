@@ -1,4 +1,4 @@
-"""The checks as pytest tests."""
+"""This module turns the invariants into pytest tests."""
 
 import inspect
 import types
@@ -37,7 +37,29 @@ def invariant_tests(make: Factory, **options: Unpack[CheckOptions]) -> _Test: ..
 @overload
 def invariant_tests(make: None = None, **options: Unpack[CheckOptions]) -> Callable[[Factory], _Test]: ...
 def invariant_tests(make: Factory | None = None, **options: Unpack[CheckOptions]) -> _Test | Callable[[Factory], _Test]:
-    """x"""
+    """Turn a factory named ``test_...`` into one pytest test for each invariant.
+
+    Parameters
+    ----------
+    make : callable, optional
+        The factory, which may be a method. Leave it out to get a decorator.
+    **options
+        The options of `check`. An invariant in `expected_failures` fails its test if it passes.
+
+    Returns
+    -------
+    callable
+        The parametrized test, or a decorator that makes one.
+
+    Examples
+    --------
+    >>> from reader.testing import invariant_tests
+    >>> @invariant_tests(only=["coverage", "values"])
+    ... def test_loader(features, labels):
+    ...     yield features, labels
+
+    pytest collects this as ``test_loader[coverage]`` and ``test_loader[values]``.
+    """
     if make is None:
         return lambda make: invariant_tests(make, **options)
     import pytest

@@ -1,4 +1,4 @@
-"""The result of `check`, for people and for programs."""
+"""This module presents the result of `check` as text and as JSON."""
 
 import dataclasses
 import textwrap
@@ -9,14 +9,40 @@ from reader.testing.common.formatting import format_list
 
 
 class ReportLine(NamedTuple):
-    """A line of a printed report. It has a `status` if it gives an invariant's result or heads a failure."""
+    """This is a line of a printed report. It has a `status` if it gives a result or heads a failure."""
 
     text: str
     status: Status | None = None
 
 
 class Report:
-    """`failed`, `passed`, `skipped` and `expected_failures` hold names. `report[name]` has the details."""
+    """A report holds the result of `check`. It is true if nothing failed, and prints as a summary.
+
+    Parameters
+    ----------
+    subject : str
+        The name of the factory.
+    outcomes : list of Outcome
+        The result of each invariant. ``report[name]`` looks one up.
+
+    Attributes
+    ----------
+    failed, passed, skipped : list of str
+        The names of the invariants with each result.
+    expected_failures, unexpected_passes : list of str
+        The names of the invariants that were expected to fail and did, and of those that passed instead.
+
+    Examples
+    --------
+    >>> from reader.testing import check
+    >>> def skips_a_row(features, labels):
+    ...     yield features[1:], labels[1:]
+    >>> report = check(skips_a_row, only=["coverage"])
+    >>> report.ok, report.failed
+    (False, ['coverage'])
+    >>> report["coverage"].finding.missing
+    (0,)
+    """
 
     def __init__(self, subject: str, outcomes: list[Outcome]) -> None:
         self.subject, self.outcomes = subject, outcomes
@@ -28,16 +54,18 @@ class Report:
 
     @property
     def ok(self) -> bool:
+        """Return whether no invariant failed."""
         return not self.failed
 
     def __bool__(self) -> bool:
-        """So that `assert check(make)` can fail."""
+        """Return `ok`, so that `assert check(make)` fails when an invariant does."""
         return self.ok
 
     def __getitem__(self, name: str) -> Outcome:
         return {outcome.name: outcome for outcome in self.outcomes}[name]
 
     def to_dict(self) -> dict[str, object]:
+        """Return the report in a form that `json.dumps` accepts."""
         lists = ("failed", "passed", "skipped", "expected_failures", "unexpected_passes")
         details = {outcome.name: dataclasses.asdict(outcome) for outcome in self.outcomes}
         return {

@@ -1,4 +1,4 @@
-"""A script that shows one failure again, and exits with 1 for as long as it stands."""
+"""This module writes a script that reproduces a failure, and exits with status 1 until it is fixed."""
 
 import ast
 import functools
@@ -21,7 +21,7 @@ _MAX_VALUE_LENGTH = 2000
 def script_for(
     make: Factory, name: str, case: Case, fixed: Mapping[str, object], user_defined: InvariantFunction | None
 ) -> str:
-    """`own` is the user's invariant, if it is one that failed."""
+    """Return the script. `user_defined` is the failed invariant if it came from `extra`."""
     writer = _ScriptWriter()
     writer.bind("make", make)
     options = f"only=[{name!r}], case={case!r}" + (f", fixed={dict(fixed)!r}" if fixed else "")
@@ -33,7 +33,7 @@ def script_for(
 
 
 class _ScriptWriter:
-    """Imports what can be imported. A closure, or a script's own function, is copied with what it refers to."""
+    """This writes code that recreates a value. It imports what it can, and copies the source of the rest."""
 
     def __init__(self) -> None:
         self.imports: list[str] = []
@@ -64,7 +64,7 @@ class _ScriptWriter:
             return False
         file = getattr(module, "__file__", None)
         if file and "site-packages" not in file and not file.startswith(sys.base_prefix):
-            # Of the user's own code, so it may be on no path but theirs.
+            # This is the user's own code, so the script must add its folder to the path.
             path = Path(file).resolve()
             depth = module.__name__.count(".") + (path.stem == "__init__")
             if not module.__name__.endswith(path.parent.name if path.stem == "__init__" else path.stem) or not all(
@@ -76,7 +76,7 @@ class _ScriptWriter:
         return True
 
     def _pickle(self, name: str, value: Any) -> bool:
-        """An instance of the script's own class is rebuilt from its attributes."""
+        """Embed the value as a pickle. An instance of the script's own class is rebuilt from its attributes."""
         user_defined = type(value).__module__ == "__main__" or "<locals>" in type(value).__qualname__
         try:
             data = pickle.dumps(vars(value) if user_defined else value)

@@ -1,4 +1,4 @@
-"""`check`: every chosen invariant on one factory, under a watchdog."""
+"""This module defines `check`, which validates its options and runs the selected invariants."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
@@ -33,7 +33,57 @@ def check(
     isolate: bool | None = None,
     progress: Callable[[Outcome], None] | None = None,
 ) -> Report:
-    """Check the loaders that `make` builds. docs/checking.md describes every option."""
+    """Run the invariants on the loaders that a factory builds, and report the ones that fail.
+
+    Parameters
+    ----------
+    make : callable
+        The factory, which returns an iterable over one epoch. Its parameters are filled in by name, such as
+        `features`, `labels`, `batch_size`, `shuffle`, `seed` and `epoch`. docs/checking.md lists them all.
+    only : iterable of str, optional
+        The names of the invariants to run. By default all of them run.
+    skip : iterable of str, optional
+        The names of the invariants to leave out.
+    extra : iterable of callable, optional
+        Your own invariants. See `invariant`.
+    expected_failures : mapping of str to str, optional
+        The invariants that are known to fail, each with the reason. They do not count against `Report.ok`.
+    effort : {"quick", "default", "thorough"}, default "default"
+        How many cases to try.
+    seed : int, default 0
+        The seed from which the loaders' seeds and the generated cases are chosen.
+    fixed : mapping of str to object, optional
+        The factory's parameters to hold at one value, such as ``{"shuffle": True}``.
+    case : Case, optional
+        One case to run in place of the search.
+    timeout : float, default 10
+        The seconds without a minibatch that count as a hang. Start-up is allowed three times as long.
+    isolate : bool, optional
+        Whether to run in a forked process rather than a thread. By default it forks wherever that is safe.
+    progress : callable, optional
+        A function that is called with each invariant's outcome as soon as it is known.
+
+    Returns
+    -------
+    Report
+        The outcome of each invariant, with the smallest failing case of each that failed.
+
+    Raises
+    ------
+    FactoryError
+        If the factory's signature, or what it returns, is not in a supported form.
+    ArgumentError
+        If an option is invalid.
+
+    Examples
+    --------
+    >>> from reader.testing import check
+    >>> def make(features, labels, batch_size):
+    ...     for start in range(0, len(labels), batch_size):
+    ...         yield features[start : start + batch_size], labels[start : start + batch_size]
+    >>> check(make, only=["coverage", "batch_sizes"], effort="quick").passed
+    ['coverage', 'batch_sizes']
+    """
     parameters_of(make)
     extra, expected = list(extra), dict(expected_failures or {})
     chosen = select_invariants(only, skip, extra, expected)
@@ -60,6 +110,7 @@ def check(
 def select_invariants(
     only: Iterable[str] | None, skip: Iterable[str], extra: Iterable[InvariantFunction], expected: Mapping[str, str]
 ) -> list[Invariant]:
+    """Return the invariants to run, and reject unknown or duplicate names."""
     custom = list(map(_as_invariant, extra))
     known = {**INVARIANTS, **{item.name: item for item in custom}}
     if len(known) < len(INVARIANTS) + len(custom):

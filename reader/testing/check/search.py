@@ -1,4 +1,4 @@
-"""Trying an invariant on case after case, and shrinking what fails."""
+"""This module tries an invariant on many cases, and shrinks a failing case to a smaller one."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -21,10 +21,12 @@ from reader.testing.invariants.definition import NEEDS, Invariant
 
 
 class Effort(NamedTuple):
+    """An effort says how long to search."""
+
     examples: int
-    """From Hypothesis."""
+    """This is the number of cases that Hypothesis generates."""
     seconds: float
-    """For each of an invariant's grid, examples and shrinking. The telling cases are run regardless."""
+    """This limits each of an invariant's grid, generated cases and shrinking. The required cases always run."""
     full_product: bool
 
 
@@ -35,8 +37,10 @@ _LARGE_LABEL = 2**30 + 1
 
 
 class Search:
+    """A search runs invariants on one factory, and shares each case's trial among them."""
+
     def __init__(self, factory: LoaderFactory, effort: Effort, seed: int, before_case: Callable[[Case], None]) -> None:
-        """`begin` is told of each case before it is tried."""
+        """Prepare the search. `before_case` is called with each case before it is tried."""
         self._subject, self._effort, self._seed, self._before_case = factory, effort, seed, before_case
         self._loader_seed = 1 + seed % (strategies.SEEDS - 2)
         self._trials: dict[Case, Trial] = {}
@@ -168,4 +172,4 @@ class Search:
 
 
 class _Failed(Exception):
-    pass
+    """This tells Hypothesis that a case failed, so that it goes on shrinking."""

@@ -22,7 +22,7 @@ _STARTUP_TIMEOUT_FACTOR = 3
 
 
 class SupervisedRun:
-    """Starts the work again after each stall, and remembers the cases that stalled."""
+    """This restarts the work after each hang or crash, and avoids repeating the cases that caused one."""
 
     def __init__(self, make: Factory, fixed: Mapping[str, object], effort: Effort, seed: int, timeout: float) -> None:
         self._make, self._fixed, self._effort, self._seed, self._timeout = make, fixed, effort, seed, timeout

@@ -1,7 +1,7 @@
-"""Running a loader where its hanging or dying cannot take the caller along.
+"""This module runs a loader so that a hang or a crash in it cannot take the caller down.
 
-A forked process is the safest place, and needs nothing to be picklable. Where a fork is itself unsafe, a thread has
-to do: that survives a hang, but not a segmentation fault.
+A forked process is the safest place, and needs nothing to be picklable. Where forking is itself unsafe, a thread is
+used, which survives a hang but not a segmentation fault.
 """
 
 import ctypes
@@ -38,7 +38,7 @@ _Runner = threading.Thread | BaseProcess
 
 
 class Location(NamedTuple):
-    """A line of source code."""
+    """A location is a line of source code."""
 
     file: str
     line: int
@@ -84,7 +84,7 @@ def can_fork() -> bool:
 
 
 class Heartbeat:
-    """Memory that both sides see. The work calls `pulse` whenever it gets on."""
+    """This is memory shared with the supervised work, which calls `beat` whenever it makes progress."""
 
     def __init__(self) -> None:
         self._shared = mmap.mmap(-1, 1 << 16)
@@ -109,13 +109,13 @@ class Heartbeat:
 
 
 class _Cancelled(BaseException):
-    """Ends a thread that has been given up."""
+    """This is raised in a thread to end it after the watchdog has given up on it."""
 
 
 def supervise(
     work: Callable[[Heartbeat], Iterator[_Result]], time_limit: Callable[[], float], folder: Path, *, fork: bool
 ) -> Iterator[_Result]:
-    """What `work` yields. Raises Stalled if it dies, or goes `patience()` seconds without a pulse."""
+    """Yield what `work` yields. Raise `Crash` if it dies, or `Hang` after `time_limit()` seconds without a beat."""
     heartbeat, stack = Heartbeat(), folder / "stack"
     receiver, sender = multiprocessing.Pipe(duplex=False)
     runner: _Runner
@@ -167,7 +167,7 @@ def _send_results(work: Callable[[Heartbeat], Iterator[_Result]], heartbeat: Hea
 def _run_in_child(
     work: Callable[[Heartbeat], Iterator[_Result]], heartbeat: Heartbeat, sender: Connection, stack: Path
 ) -> None:
-    # Its own group, so that whatever the loader starts is ended with it.
+    # A process group of its own ensures that whatever the loader starts is ended with it.
     os.setpgid(0, 0)
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), name="loader-check-parent", daemon=True).start()
     # Collections then look only at what the loader makes.

@@ -1,4 +1,4 @@
-"""Arrays of any framework, without importing one."""
+"""This module handles the arrays of any framework without importing that framework."""
 
 from contextlib import suppress
 from itertools import pairwise
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 
 def framework(value: object) -> str:
+    """Return the name of the top-level package that defines the value's type."""
     return type(value).__module__.partition(".")[0]
 
 
@@ -17,6 +18,7 @@ def is_on_gpu(value: object) -> bool:
 
 
 def host_copy(value: Any) -> NDArray[Any]:
+    """Copy an array, a tensor or a list into a new NumPy array."""
     if type(value) is np.ndarray:
         return value.copy()
     if isinstance(value, list | tuple):
@@ -28,7 +30,7 @@ def host_copy(value: Any) -> NDArray[Any]:
 
 
 def sparse_rows_as_bytes(value: Any) -> Any:
-    """Of a sparse matrix, each row's indices and values as bytes."""
+    """Return each row of a sparse matrix as the bytes of its indices and values. Other values pass through."""
     if "sparse" in str(getattr(value, "layout", "")):
         rows = value.to_sparse_csr()
         parts = rows.crow_indices(), rows.col_indices(), rows.values()
@@ -42,7 +44,7 @@ def sparse_rows_as_bytes(value: Any) -> Any:
 
 
 def dtype_name(value: object) -> str | None:
-    """None for a list."""
+    """Return the name of the value's dtype, or None if it has none, as with a list."""
     dtype = getattr(value, "dtype", None)
     return None if dtype is None else _NAMES.get(dtype) or _NAMES.setdefault(dtype, _name(dtype))
 
@@ -56,7 +58,7 @@ _NAMES: dict[object, str] = {}
 
 
 def overwrite(value: Any) -> None:
-    """Fill with a value that no sample has, where the framework allows it."""
+    """Fill an array in place with a value that no sample has, if its framework allows that."""
     if not isinstance(value, list):
         with suppress(TypeError, ValueError, RuntimeError, OverflowError):
             value[...] = -1

@@ -1,4 +1,4 @@
-"""This module queries a loader of any library."""
+"""This module defines the types of loaders and factories, which may come from any library."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
@@ -17,6 +17,7 @@ Factory = Callable[..., object]
 
 
 def length_of(loader: Any) -> int | None:
+    """Return `len(loader)`, or None if the loader has no length."""
     try:
         return len(loader)
     except (TypeError, NotImplementedError):

@@ -1,4 +1,4 @@
-"""One setting of every knob."""
+"""This module defines `Case`, which holds the settings of one run of a loader."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -29,37 +29,73 @@ class CaseChanges(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Case:
+    """A case holds the settings of one run of a loader.
+
+    Parameters
+    ----------
+    samples : int
+        The number of samples in the data.
+    batch_size : int
+        The rows on each rank if the factory takes `batch_size`, or over all ranks if it takes `minibatch_size`.
+    shuffle : bool, default False
+        Whether the loader is asked to shuffle.
+    window : int, optional
+        The number of consecutive samples that are shuffled together. By default all of them are.
+    seed : int, default 0
+        The loader's seed.
+    mode : {"partial", "drop", "full"}, default "partial"
+        The factory's `minibatch_mode`. Its `drop_last` is True for "drop".
+    epoch : int, default 0
+        The first epoch that is read.
+    epoch_size : int, optional
+        The number of samples in an epoch. By default an epoch is one pass over the data.
+    world_size : int, default 1
+        The number of ranks.
+    num_workers : int, default 0
+        The number of workers on each rank.
+    dtype : {"float16", "bfloat16", "float32", "float64"}, default "float32"
+        The dtype that the features should have.
+    device : str, default "cpu"
+        The device that the loader is asked to use.
+    first_label : int, default 0
+        The label of sample 0. Sample i has the label ``first_label + i``.
+    sequences : bool, default False
+        Whether the data is `samples` sequences, in which case the sizes count their time steps.
+
+    Examples
+    --------
+    >>> from reader.testing import Case
+    >>> Case(10, 4).but(shuffle=True)
+    Case(samples=10, batch_size=4, shuffle=True)
+    """
+
     samples: int
     batch_size: int
-    """What the factory is given: rows for each rank as `batch_size`, or over all ranks as `minibatch_size`."""
     shuffle: bool = False
     window: int | None = None
     seed: int = 0
     mode: Mode = "partial"
-    """`minibatch_mode`. As `drop_last`, "drop" is True."""
     epoch: int = 0
-    """The first epoch that is read."""
     epoch_size: int | None = None
     world_size: int = 1
     num_workers: int = 0
     dtype: DTypeName = "float32"
     device: str = "cpu"
     first_label: int = 0
-    """Sample i has the label `first_label + i`."""
     sequences: bool = False
-    """Whether there are `samples` sequences, so that the sizes count the samples in those."""
 
     def but(self, **changes: Unpack[CaseChanges]) -> Self:
+        """Return a copy of this case with some fields changed."""
         return dataclasses.replace(self, **changes)
 
     def settings(self) -> dict[str, object]:
-        """The fields that are not at their defaults."""
+        """Return the fields that differ from their defaults."""
         fields = dataclasses.fields(self)
         return {field.name: value for field in fields if (value := getattr(self, field.name)) != field.default}
 
     @property
     def complexity(self) -> tuple[int, ...]:
-        """Of two failing cases, the one that is less by this is shown."""
+        """Return a sort key. Of two failing cases, the one with the smaller key is reported."""
         extras = len(self.settings())
         return self.num_workers, self.samples, self.world_size, extras, self.batch_size, self.epoch_size or 0
 

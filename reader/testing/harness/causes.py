@@ -5,7 +5,7 @@ from enum import StrEnum, unique
 
 @unique
 class Cause(StrEnum):
-    """A likely cause of a failure. Its value is the text that a report prints after "Likely cause:"."""
+    """Each member is a likely cause of a failure. Its value is the text that a report prints after "Likely cause:"."""
 
     # Augmentation
     ONE_DRAW_PER_MINIBATCH = "the generator is reseeded for each sample, or one draw serves a whole minibatch."

@@ -1,4 +1,4 @@
-"""From whatever a loader yields to ids, and to what is wrong with the rows."""
+"""This module turns the minibatches that a loader yields into sample ids, and notes what is wrong with them."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -18,11 +18,11 @@ _KEYS = ("features", "labels", "noise")
 
 
 class LoaderFormatError(Exception):
-    """What was returned or yielded is no loader or minibatch."""
+    """The factory did not return a loader, or the loader did not yield a minibatch."""
 
 
 class HostBatch(NamedTuple):
-    """Copied to the host on receipt."""
+    """This is a copy of a minibatch in NumPy arrays, made as soon as the loader yields it."""
 
     features: NDArray[Any]
     labels: NDArray[Any] | None
@@ -33,7 +33,7 @@ class HostBatch(NamedTuple):
 
 
 def split_minibatch(minibatch: object, *, labelled: bool) -> list[Any]:
-    """Features, labels and noise as they were yielded, with None for any that is absent."""
+    """Return the features, labels and noise as they were yielded, with None for any that is absent."""
     if isinstance(minibatch, Mapping):
         found = [minibatch.get(key) for key in _KEYS] if minibatch else [[], [], None]
         form = f"a mapping with the keys {list(minibatch)}"
@@ -97,6 +97,7 @@ def _wrong_dtype(name: str, part: object, expected: str) -> Defect | None:
 
 
 def decode(batches: list[HostBatch], case: Case) -> EpochRecord:
+    """Return the ids and sizes of the minibatches, with the first defect of each type."""
     record = EpochRecord([], np.zeros(0, np.int64), capabilities=batches[0].capabilities if batches else set())
     rows, labels = [], []
     for step, batch in enumerate(batches, 1):

@@ -6,7 +6,7 @@ from enum import Enum, unique
 
 @unique
 class DefectKind(Enum):
-    """A way in which a row or minibatch can be wrong. Its value is the template of its description."""
+    """Each member is a way in which a row or minibatch can be wrong. Its value is the template of its description."""
 
     WRONG_DTYPE = "the {part} are {found}, not {expected}"
     SQUEEZED_LABELS = "the labels of a minibatch of one row have lost their axis"

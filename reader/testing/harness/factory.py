@@ -1,4 +1,4 @@
-"""The user's factory: which knobs it has, and how to get each epoch out of it."""
+"""This module reads a factory's signature, calls it, and gets each epoch from the loader that it returns."""
 
 import functools
 import inspect
@@ -41,6 +41,7 @@ def factory_error(problem: str) -> FactoryError:
 
 
 def parameters_of(make: object) -> list[str]:
+    """Return the names of the parameters that the harness fills in, or raise if the signature is unusable."""
     if not callable(make):
         raise factory_error(f"This is a {type(make).__name__}, not a factory. For a loader that is built, use audit.")
     parameters = inspect.signature(make).parameters
@@ -62,7 +63,11 @@ def parameters_of(make: object) -> list[str]:
 
 
 class LoaderFactory:
-    """`traits` holds the case fields that can be set, and what the loader was found to have."""
+    """This wraps the user's factory function.
+
+    `capabilities` holds the case fields that can be set, and the features that probing found in the loader. `fixed`
+    holds the case fields that must keep one value.
+    """
 
     def __init__(self, make: Factory, folder: Path, fixed: Mapping[str, Any]) -> None:
         self.make, self.folder = make, folder
@@ -80,7 +85,7 @@ class LoaderFactory:
         self.heartbeat: Callable[[], None] = lambda: None
 
     def adapt(self, case: Case) -> Case:
-        """The nearest case that this factory can be given."""
+        """Return the closest case to `case` that this factory supports."""
         plain = Case(case.samples, case.batch_size)
         changes = {name: getattr(plain, name) for name in _FIELDS.values() if name not in self.capabilities}
         if case.mode == "full" and "minibatch_mode" not in self.parameters:
@@ -112,17 +117,18 @@ class LoaderFactory:
 
 
 class Session:
-    """One rank's run: `loader(e)` is what the user's loop would iterate over in epoch e."""
+    """A session is one rank's training run, which may span several epochs."""
 
     def __init__(self, factory: LoaderFactory, case: Case, data: SyntheticData, rank: int) -> None:
         self._subject, self._case, self._data, self._rank = factory, case, data, rank
         self.built: Any = None
 
     def restart(self) -> "Session":
-        """Over the same arrays."""
+        """Return a new session over the same arrays."""
         return Session(self._subject, self._case, self._data, self._rank)
 
     def loader(self, epoch: int) -> Any:
+        """Return what the user's training loop would iterate over in this epoch."""
         factory = self._subject
         if self.built is None or "epoch" in factory.parameters:
             self.built = None  # As in the user's loop, the last epoch's loader may go first.
@@ -139,6 +145,7 @@ def is_cntk_style(built: object) -> bool:
 
 
 def accepts(function: Callable[..., Any], count: int) -> bool:
+    """Return whether the function can be called with `count` positional arguments."""
     try:
         inspect.signature(function).bind(*[None] * count)
     except TypeError:
@@ -147,7 +154,7 @@ def accepts(function: Callable[..., Any], count: int) -> bool:
 
 
 class CntkEpoch:
-    """An epoch of a reader in CNTK's style, as an iterable."""
+    """This adapts one epoch of a reader with CNTK's methods to an iterable."""
 
     def __init__(self, reader: Any, factory: LoaderFactory, case: Case, rank: int, epoch: int) -> None:
         self.reader = reader

@@ -1,4 +1,4 @@
-"""The fixed cases: an exhaustive small grid, a few large ones, and some with workers."""
+"""This module lists the predefined cases: an exhaustive small grid, a few large ones, and some with workers."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -21,14 +21,41 @@ def grid(
     num_workers: Sequence[int] = (0,),
     seed: Sequence[int] = (0,),
 ) -> list[Case]:
-    """Every combination, the simplest first. A window is only given with `shuffle` on."""
+    """List a case for every combination of the given values, with the simplest first.
+
+    Each parameter holds the values to try for the field of `Case` with the same name.
+
+    Parameters
+    ----------
+    samples, batch_size : sequence of int
+        The sizes of the data and of a minibatch. By default they run from 1 to 7 and from 1 to 4.
+    shuffle : sequence of bool
+        Whether to shuffle. By default both values are tried.
+    mode : sequence of {"partial", "drop", "full"}
+        The minibatch modes. By default all three are tried.
+    window, epoch_size : sequence of int or None
+        The sizes of a shuffle window and of an epoch. A window is combined only with ``shuffle=True``.
+    epoch, world_size, num_workers, seed : sequence of int
+        The first epochs, the numbers of ranks and workers, and the seeds.
+
+    Returns
+    -------
+    list of Case
+        The cases, for example for `pytest.mark.parametrize`.
+
+    Examples
+    --------
+    >>> from reader.testing import grid
+    >>> grid([5], [2, 3], shuffle=[False], mode=["partial"])
+    [Case(samples=5, batch_size=2), Case(samples=5, batch_size=3)]
+    """
     axes = samples, batch_size, shuffle, window, seed, mode, epoch, epoch_size, world_size, num_workers
     cases = itertools.starmap(Case, itertools.product(*axes))
     return sorted((case for case in cases if case.shuffle or case.window is None), key=lambda case: case.complexity)
 
 
 def small_cases(capabilities: set[str], seed: int, *, full_product: bool) -> Iterator[Case]:
-    """The core grid with each further knob in turn or, if `crossed`, with all of them at once."""
+    """Yield the core grid with each further setting in turn, or with all at once if `full_product` is set."""
     extra_axes: dict[str, tuple[int | None, ...]] = {
         "window": (None, 2, 3),
         "epoch": (0, 2),
@@ -44,7 +71,7 @@ def small_cases(capabilities: set[str], seed: int, *, full_product: bool) -> Ite
 
 
 def required_cases(seed: int) -> list[Case]:
-    """Always run, however slow the loader. The large ones pass the sizes of common buffers and chunks."""
+    """Return the cases that run however slow the loader is. The large ones exceed common buffer sizes."""
     cases = [
         *grid([10, 12], [4], seed=[seed]),
         *grid([10], [2, 3], world_size=[2, 3], mode=MODES[:2], seed=[seed]),

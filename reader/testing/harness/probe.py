@@ -1,4 +1,4 @@
-"""A first look at the loader, for what its factory's signature cannot tell."""
+"""This module runs a loader briefly to find the capabilities that its factory's signature does not show."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _LARGE_SAMPLE_COUNT = 4099
 
 
 def probe(factory: LoaderFactory) -> None:
-    """Adds to `subject.traits`. A loader that breaks down here will do so again, for the invariants to report."""
+    """Add to `factory.capabilities`. A loader that fails here will fail again, and the invariants report that."""
     if "epoch" in factory.capabilities:
         factory.capabilities.add("epochs")
     trial = Trial(factory, factory.adapt(PROBE_CASE))
@@ -51,11 +51,11 @@ def _detect_capabilities(factory: LoaderFactory, trial: Trial) -> None:
         capabilities.add("epochs")
         later = trial.observe(session.loader(1))
     elif (again := trial.observe(loader)).sizes:
-        # An iterator that rewinds itself.
+        # This iterator rewinds itself.
         capabilities.add("epochs")
         later = again
     if not {"shuffle"} & (capabilities | set(factory.fixed)):
-        # With no knob for it, a loader counts as shuffling if its order varies, or if it has a seed to shuffle by.
+        # With no shuffle parameter, a loader counts as shuffling if its order varies or it shuffles by a seed.
         others = later, Trial(factory, factory.adapt(trial.case.but(seed=1))).read(1)[0][0]
         varies = any(
             len(record.ids) == len(first.ids) and not np.array_equal(record.ids, first.ids) for record in others

@@ -1,4 +1,8 @@
-"""Where the contract says that minibatches lie, walked step by step. It shares nothing with the reader's timeline."""
+"""This module works out which positions each minibatch should hold.
+
+A position counts samples from the start of training, and a sweep is one full pass over the data. No code is shared
+with the reader's timeline, so that a bug there cannot hide itself.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -10,7 +14,7 @@ from reader.testing.harness.violations import Violation
 
 
 def epoch_span(case: Case, size: int, epoch: int) -> range:
-    """An epoch's positions, for minibatches of `size` over all ranks."""
+    """Return an epoch's positions, for minibatches of `size` rows over all ranks."""
     length = case.epoch_size or case.samples
     while case.mode == "full" and length % size:
         length += 1
@@ -18,7 +22,7 @@ def epoch_span(case: Case, size: int, epoch: int) -> range:
 
 
 def batch_ranges(case: Case, size: int, epoch: int, *, at_sweeps: bool = True) -> Iterator[range]:
-    """The positions of each minibatch that is served."""
+    """Yield the positions of each minibatch. With `at_sweeps`, a minibatch stops at the end of a sweep."""
     span = epoch_span(case, size, epoch)
     start = span.start
     while start < span.stop:
@@ -31,7 +35,7 @@ def batch_ranges(case: Case, size: int, epoch: int, *, at_sweeps: bool = True) -
 
 
 def may_be_rejected(case: Case, size: int, epochs: range) -> bool:
-    """Whether an error is a fair answer: an epoch would be empty, or a window could be dropped every time."""
+    """Return whether a loader may raise here, because dropping could leave an epoch or a window unread."""
     if case.mode != "drop":
         return False
     narrowest = case.window and min(case.window, case.samples % case.window or case.window)
@@ -39,12 +43,12 @@ def may_be_rejected(case: Case, size: int, epochs: range) -> bool:
 
 
 def sweep_rules(trace: Trace) -> list[bool]:
-    """The values of `at_sweeps` that this loader may follow."""
+    """Return the values of `at_sweeps` that this loader is allowed to follow."""
     return [True] if trace.cuts_at_sweeps or trace.case.epoch_size is None else [True, False]
 
 
 def positions(trace: Trace, *, at_sweeps: bool) -> list[Ids]:
-    """For each epoch, the positions that it should serve."""
+    """Return, for each epoch, the positions that it should serve."""
     case, size = trace.case, trace.global_batch_size
     found = []
     for epoch in range(case.epoch, case.epoch + len(trace.epochs)):
@@ -58,7 +62,7 @@ def positions(trace: Trace, *, at_sweeps: bool) -> list[Ids]:
 
 
 def check_under_any_sweep_rule(trace: Trace, check: Callable[[list[Ids]], None]) -> None:
-    """`check` is given each epoch's positions, and must pass for one of the ways to cut them."""
+    """Call `check` with each epoch's positions, and raise only if it fails for every allowed sweep rule."""
     violations = []
     for at_sweeps in sweep_rules(trace):
         try:

@@ -1,4 +1,4 @@
-"""Made-up sequences, in which every sample reveals its sequence and its time, and reading them back."""
+"""This module splits a minibatch of synthetic sequences into its sequences, and checks that each is whole."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
@@ -26,23 +26,25 @@ _BOUNDS_KEYS: dict[str, BoundsKind] = {
 
 
 class Unpacked(NamedTuple):
+    """This describes a minibatch of sequences. A piece is what the loader presented as one sequence."""
+
     rows: NDArray[Any]
-    """For each piece that starts a sequence, the row that a loader of single rows would have served."""
+    """This has one row for each piece that starts a sequence, so that the checks for plain rows apply."""
     starts: NDArray[np.bool_]
-    """Which of the pieces those are."""
+    """This marks the pieces that start a sequence."""
     lengths: list[int]
     sequence_defect: str
-    """Describes the first piece that is no whole sequence."""
+    """This describes the first piece that is not a whole sequence, and is empty if there is none."""
 
 
 class Bounds(NamedTuple):
     kind: BoundsKind | None
-    """Either "lengths" or "offsets", or empty if they came with no name."""
+    """This is None if the values came without a name."""
     values: list[Any]
 
 
 def bounds_of(minibatch: object, third: object) -> Bounds | None:
-    """The lengths or offsets that came with a minibatch. A third item of floats is noise."""
+    """Return the lengths or offsets that came with a minibatch. A third item of floats is noise instead."""
     if isinstance(minibatch, Mapping):
         key = next((key for key in _BOUNDS_KEYS if key in minibatch), None)
         return Bounds(_BOUNDS_KEYS[key], arrays.host_copy(minibatch[key]).ravel().tolist()) if key else None
@@ -75,7 +77,7 @@ def unpack(features: object, bounds: Bounds | None, samples: int) -> Unpacked:
 
 
 def _pieces(features: object, bounds: Bounds | None) -> tuple[list[NDArray[Any]], str]:
-    """From a list, a padded array or a packed one. Also what is wrong with the lengths or offsets."""
+    """Split a list, a padded array or a packed array, and describe any error in the lengths or offsets."""
     if isinstance(features, list | tuple):
         pieces = [arrays.host_copy(item).reshape(-1, FEATURE_COUNT) for item in features]
     elif (array := arrays.host_copy(features)).ndim == 3:
@@ -97,6 +99,6 @@ def _pieces(features: object, bounds: Bounds | None) -> tuple[list[NDArray[Any]]
 
 
 def _unpadded(rows: NDArray[Any]) -> NDArray[Any]:
-    """No sample has one value throughout, so such a row at either end is padding."""
+    """Strip the padding from both ends. A padding row has one value throughout, which no sample does."""
     real = np.flatnonzero((rows[:, :1] != rows).any(1) & (rows == rows).any(1))
     return rows[real[0] : real[-1] + 1] if len(real) else rows[:0]

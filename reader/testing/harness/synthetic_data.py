@@ -1,4 +1,4 @@
-"""Made-up samples in which every row and every label reveals its id."""
+"""This module generates test data in which every row and every label encodes its sample's id."""
 
 import functools
 import time
@@ -20,7 +20,7 @@ _DIGIT_WEIGHTS = np.array([1, 128, 128**2])
 
 @functools.lru_cache(maxsize=256)
 def expected_features(samples: int) -> NDArray[np.float32]:
-    """Three digits of the id, then two values that need all of float32's precision."""
+    """Return rows that hold three digits of the id, then two values that need all of float32's precision."""
     ids = np.arange(samples)[:, None]
     precise = ((ids + 1) * np.array([0x9E3779B1, 0x85EBCA6B]) % 2**23 | 1) / 2**23 + 1
     features = np.hstack([ids // _DIGIT_WEIGHTS % 128, precise * [1, -512]]).astype(np.float32)
@@ -39,9 +39,10 @@ def feature_ids(rows: NDArray[Any]) -> NDArray[np.float64]:
 
 @dataclass(frozen=True)
 class InjectedFault:
-    """Reading `sample` raises `kind`, and leaves `marker` behind as a sign to other processes.
+    """This makes the dataset raise `kind` when `sample` is read.
 
-    It waits while the file `truce` exists.
+    The read may happen in another process, so files carry the signals. The dataset creates `raised_file` when it
+    raises, and does not raise while `disabled_file` exists.
     """
 
     sample: int
@@ -51,7 +52,7 @@ class InjectedFault:
 
 
 class SyntheticDataset:
-    """`dataset[i]` is (row, label)."""
+    """This is a map-style dataset, in which `dataset[i]` is (row, label)."""
 
     def __init__(
         self, features: NDArray[Any], labels: NDArray[Any], fault: InjectedFault | None, *, jitter: bool
@@ -77,7 +78,7 @@ class SyntheticDataset:
 
 
 class SyntheticData:
-    """One case's own copy, in each form that a factory can ask for."""
+    """This holds a private copy of one case's data, in each form that a factory can ask for."""
 
     def __init__(self, case: Case, folder: Path, fault: InjectedFault | None = None) -> None:
         self._case, self._folder = case, folder
@@ -88,7 +89,7 @@ class SyntheticData:
 
     @functools.cached_property
     def sequences(self) -> list[NDArray[np.float32]]:
-        """Each sample is its sequence's row, with its time from 1 in column TIME."""
+        """Return sequences whose steps repeat their sample's row, with the step number from 1 in `TIME_COLUMN`."""
         lengths = np.resize(_LENGTHS, self._case.samples)
         samples, ends = self.features.repeat(lengths, 0), lengths.cumsum()
         samples[:, TIME_COLUMN] = np.arange(len(samples)) - (ends - lengths).repeat(lengths) + 1

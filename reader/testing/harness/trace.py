@@ -1,4 +1,4 @@
-"""What a loader was seen to serve."""
+"""This module holds the record of what a loader yielded."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -16,36 +16,37 @@ Ids = NDArray[np.int64]
 
 @dataclass
 class EpochRecord:
-    """One rank's pass over one epoch."""
+    """This records what one rank's loader yielded in one epoch."""
 
     sizes: list[int]
     ids: Ids
-    """Of every row in order; -1 where a row is no sample's."""
+    """These are the sample ids of all rows in order, with -1 for a row that matches no sample."""
     noise: NDArray[Any] | None = None
     length: int | None = None
-    """What `len` said beforehand."""
+    """This is what `len(loader)` returned before the epoch."""
     capabilities: set[str] = field(default_factory=set)
-    """Whether it is on the "gpu", and whether its labels are "one_hot"."""
+    """This holds "gpu" if the features were on a GPU, and "one_hot" if the labels were one-hot."""
     alignment_defect: Defect | None = None
     value_defect: Defect | None = None
     sequence_defect: str = ""
-    """Each describes the first such row or sequence, if there was one."""
+    """Each of these three fields describes the first defect of its type, if there was one."""
     lengths: list[list[int]] = field(default_factory=list)
-    """Of each minibatch's sequences. `ids` and `sizes` then count sequences."""
+    """These are the lengths of each minibatch's sequences. With sequences, `ids` and `sizes` count those."""
 
     @cached_property
     def batches(self) -> list[list[int]]:
+        """Return the sample ids of each minibatch."""
         ids = self.ids.tolist()
         return [ids[start:stop] for start, stop in itertools.pairwise([0, *itertools.accumulate(self.sizes)])]
 
 
 class Trace:
-    """Consecutive epochs of one case, each with a pass for each rank."""
+    """A trace holds consecutive epochs of one case, with a record for each rank in each epoch."""
 
     per_rank = False
-    """Whether `case.batch_size` counts the rows of one rank."""
+    """This is true if `case.batch_size` counts the rows of one rank, and false if it counts all ranks' rows."""
     cuts_at_sweeps = True
-    """Whether a minibatch must stop at a sweep's end, and not only may."""
+    """This is true if a minibatch must stop at the end of a sweep, and false if it may run on."""
 
     def __init__(self, case: Case, epochs: list[list[EpochRecord]]) -> None:
         self.case, self._epochs = case, epochs
@@ -59,7 +60,7 @@ class Trace:
         return self.case.batch_size * (self.case.world_size if self.per_rank else 1)
 
     def passes(self) -> list[tuple[str, EpochRecord]]:
-        """Each with words that name it."""
+        """Return every record with a label for messages, such as "epoch 1 on rank 0"."""
         ranked = self.case.world_size > 1
         return [
             (f"epoch {epoch}" + (f" on rank {rank}" if ranked else ""), record)
@@ -69,5 +70,5 @@ class Trace:
 
     @cached_property
     def epoch_ids(self) -> list[Ids]:
-        """Over all ranks."""
+        """Return each epoch's sample ids, joined over all ranks."""
         return [np.concatenate([record.ids for record in ranks]) for ranks in self.epochs]

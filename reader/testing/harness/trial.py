@@ -1,4 +1,4 @@
-"""One case of one factory, which an invariant can read and drive."""
+"""This module defines `Trial`, through which an invariant runs a loader."""
 
 import itertools
 import traceback
@@ -23,7 +23,32 @@ _PACKAGE_DIR = str(Path(__file__).parents[1])
 
 
 class Trial(Trace):
-    """`epochs` is read on first use, and shared by all invariants. The methods each start afresh."""
+    """A trial is one factory in one case. `check` makes it and passes it to each invariant.
+
+    Parameters
+    ----------
+    factory : LoaderFactory
+        The factory under test.
+    case : Case
+        The settings with which the factory is called.
+
+    Attributes
+    ----------
+    epochs : list of list of EpochRecord
+        What the loader yielded, by epoch and then by rank. Each record has `ids`, `sizes` and `batches`. The epochs
+        are read on first use and shared by all invariants, whereas `read` builds new loaders each time.
+
+    Examples
+    --------
+    >>> from reader.testing import Case, Trial, check
+    >>> def make(features, labels, batch_size):
+    ...     for start in range(0, len(labels), batch_size):
+    ...         yield features[start : start + batch_size], labels[start : start + batch_size]
+    >>> def ends_short(trial: Trial):
+    ...     assert trial.epochs[0][0].batches == [[0, 1], [2]]
+    >>> check(make, only=["ends_short"], extra=[ends_short], case=Case(3, 2)).passed
+    ['ends_short']
+    """
 
     def __init__(self, factory: LoaderFactory, case: Case) -> None:
         self.factory, self.case = factory, case
@@ -34,19 +59,21 @@ class Trial(Trace):
         self._read: list[list[EpochRecord]] | Exception | None = None
 
     def has(self, capability: str) -> bool:
+        """Return whether the loader has a capability, such as one that `needs` can name."""
         return capability in self.factory.capabilities
 
     def but(self, **changes: Unpack[CaseChanges]) -> "Trial":
+        """Return a new trial of the same factory, with some fields of the case changed."""
         return Trial(self.factory, self.case.but(**changes))
 
     def with_epochs(self, epochs: list[list[EpochRecord]]) -> "Trial":
-        """This case, with epochs from `read`."""
+        """Return a trial of the same case whose `epochs` are the given result of `read`."""
         trial = self.but()
         trial._read = epochs
         return trial
 
     def note(self, text: str) -> None:
-        """Tell the user of something that is no failure."""
+        """Add a remark to the report without failing the invariant."""
         self.notes.append(text)
 
     @property
@@ -61,7 +88,10 @@ class Trial(Trace):
         return self._read
 
     def read(self, count: int) -> list[list[EpochRecord]]:
-        """One rank after another, since each may seed a global generator as its own process would."""
+        """Build new loaders and read `count` epochs from each rank.
+
+        The ranks run one after another, since each may seed a global generator as its own process would.
+        """
         ranks = []
         with self.catch_loader_errors(count):
             for rank in range(self.case.world_size):
@@ -70,9 +100,11 @@ class Trial(Trace):
         return [list(passes) for passes in zip(*ranks)]
 
     def session(self, rank: int = 0, fault: InjectedFault | None = None) -> Session:
+        """Start a run of one rank on a fresh copy of the data."""
         return Session(self.factory, self.case, SyntheticData(self.case, self.factory.folder, fault), rank)
 
     def observe(self, loader: Any) -> EpochRecord:
+        """Iterate over the loader once, and return a record of what it yielded."""
         length = length_of(loader)
         record = decode([self.copy_to_host(minibatch) for minibatch in self.iterate(loader)], self.case)
         record.length = length
@@ -82,7 +114,7 @@ class Trial(Trace):
         return copy_batch(minibatch, self.case, labelled=self.factory.labelled)
 
     def iterate(self, loader: Any) -> Iterator[Any]:
-        """The minibatches as they are yielded, but not for ever."""
+        """Yield the loader's minibatches unchanged, and fail if the epoch does not end."""
         limit = 4 * max(self.case.samples, self.case.epoch_size or 0) + 50
         for step, minibatch in zip(itertools.count(), loader):
             if step > limit:
@@ -92,7 +124,7 @@ class Trial(Trace):
 
     @contextmanager
     def catch_loader_errors(self, epochs: int = EPOCHS) -> Iterator[None]:
-        """Around calls into the loader: what it raises becomes a failure, unless it was right to refuse."""
+        """Turn an exception from the loader into a failure, unless the loader was allowed to reject the case."""
         try:
             yield
         except (Violation, CannotTell):
@@ -109,7 +141,7 @@ class Trial(Trace):
 
 
 def release_frames(error: BaseException) -> None:
-    """Let the failed iterator go now. PyTorch's takes 5 s for each worker to stop if it is left to the collector."""
+    """Free the failed iterator now. If left to the collector, PyTorch's takes 5 s to stop each worker."""
     traceback.clear_frames(error.__traceback__)
 
 

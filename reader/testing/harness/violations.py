@@ -1,4 +1,4 @@
-"""How an invariant says that it does not hold, or cannot tell."""
+"""This module defines the exceptions with which an invariant fails or is skipped."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,23 @@ from reader.testing.harness.causes import Cause
 
 
 class Violation(AssertionError):
-    """`what` was seen, and `cause` is the likeliest reason for it."""
+    """An invariant raises this when the loader breaks it.
+
+    Parameters
+    ----------
+    what : str
+        A sentence that says what was seen.
+    cause : str, optional
+        The most likely reason. A failing case is shrunk only to cases that fail with the same cause.
+    missing, repeated : iterable of int, optional
+        The ids of the samples that were not served, and of those that were served too often.
+
+    Examples
+    --------
+    >>> from reader.testing import Violation
+    >>> print(Violation("A row is lost.", "the last line is skipped.", missing=[9]))
+    A row is lost. Missing ids: [9]. Likely cause: the last line is skipped.
+    """
 
     def __init__(
         self, what: str, cause: Cause | str = "", *, missing: Iterable[int] = (), repeated: Iterable[int] = ()
@@ -26,12 +42,28 @@ class Violation(AssertionError):
 
 
 class SecondaryViolation(Violation):
-    """Shown only if no other case fails in a plainer way."""
+    """This violation is reported only if no other case fails in a simpler way."""
 
 
 class LoaderFailure(Violation):
-    """The loader raised, or never ended, so no invariant can hold for this case."""
+    """The loader raised or never ended, so no invariant can hold for this case."""
 
 
 class CannotTell(Exception):
-    """The invariant does not apply here. The message says what it would need."""
+    """An invariant raises this when it cannot judge a case. If it can judge none, it is skipped.
+
+    Parameters
+    ----------
+    *args : str
+        The message, which says what the invariant would need. It becomes the reason for the skip.
+
+    Examples
+    --------
+    >>> from reader.testing import CannotTell, check
+    >>> def make(features, labels):
+    ...     yield features, labels
+    >>> def on_tpu(trial):
+    ...     raise CannotTell("needs a TPU")
+    >>> check(make, only=["on_tpu"], extra=[on_tpu], effort="quick")["on_tpu"].reason
+    'needs a TPU'
+    """

@@ -1,1 +1,1 @@
-"""Each invariant is one function, which raises a Violation if it does not hold."""
+"""Each invariant is one function, which raises a `Violation` if the loader breaks it."""

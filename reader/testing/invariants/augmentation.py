@@ -1,4 +1,7 @@
-"""Whether random draws are fresh. They may be as coarse as a coin's, so each test allows for chance agreement."""
+"""This invariant checks that random draws are not reused.
+
+A draw may be as coarse as a coin flip, so each test allows for draws that agree by chance.
+"""
 
 import itertools
 import math
@@ -19,7 +22,7 @@ _LOG_FALSE_ALARM_RATE = math.log(1e-10)
 
 
 def augmentation(trial: Trial) -> None:
-    """Draws differ across samples, epochs, workers and ranks."""
+    """Check that the draws differ across samples, epochs, workers and ranks."""
     drawn = [[record for record in ranks if record.noise is not None] for ranks in trial.epochs]
     if not all(drawn):
         raise CannotTell("needs noise in every minibatch")

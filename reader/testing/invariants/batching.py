@@ -1,4 +1,4 @@
-"""How many minibatches there are, and how large."""
+"""These invariants check the number and the sizes of minibatches."""
 
 import itertools
 
@@ -10,7 +10,7 @@ from reader.testing.harness.violations import Violation
 
 
 def batch_sizes(trace: Trace) -> None:
-    """No minibatch is too large, and one is short only where that is allowed."""
+    """Check that no minibatch is too large or empty, and that one is short only where that is allowed."""
     case = trace.case
     for epoch, ranks in enumerate(trace.epochs, case.epoch):
         if case.world_size > 1 and trace.per_rank:
@@ -22,7 +22,7 @@ def batch_sizes(trace: Trace) -> None:
 
 
 def length(trace: Trace) -> None:
-    """`len` is the number of minibatches that then come."""
+    """Check that `len(loader)` is the number of minibatches that the loader then yields."""
     for name, record in trace.passes():
         if record.length not in (None, len(record.sizes)):
             raise Violation(

@@ -1,4 +1,4 @@
-"""Sequences come whole, and no more of them than the sizes allow."""
+"""This invariant checks loaders that pack sequences up to a budget of samples."""
 
 import itertools
 
@@ -12,7 +12,7 @@ from reader.testing.invariants.sampling import check_served_once
 
 
 def budget(trial: Trial) -> None:
-    """No sequence is split or cut, and a minibatch is within its size in samples unless it is one sequence."""
+    """Check that no sequence is split or cut, and that a minibatch of several sequences is within its budget."""
     _check_sequences_and_sizes(trial)
     if trial.has("epoch_size") and trial.case.world_size == 1 and trial.case.samples < 50:
         for epoch_size in (2, 7, 3 * trial.case.samples + 1):

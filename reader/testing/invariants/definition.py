@@ -1,4 +1,4 @@
-"""What the search needs to know of an invariant."""
+"""This module defines `Invariant`, and the decorator that makes one."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -58,6 +58,8 @@ NEEDS = {
 
 @dataclass(frozen=True)
 class Invariant:
+    """An invariant is a checking function, with the loaders and cases to which it applies."""
+
     name: str
     function: InvariantFunction
     needs: tuple[str, ...]
@@ -99,11 +101,37 @@ def invariant(
     cases: Callable[[int], Iterable[Case]] | None = None,
     shrinks: bool = True,
 ) -> Invariant | Callable[[InvariantFunction], Invariant]:
-    """Make an invariant of a function that is given a Trial, and raises Violation or AssertionError.
+    """Make an invariant from a function that takes a `Trial` and raises `Violation` or `AssertionError`.
 
-    It is skipped unless the loader has all that it `needs`, and run on the cases for which `when` is true.
-    `cases` gives its own, from a seed, in place of the grid and Hypothesis. A statistical invariant turns
-    `shrinks` off, since every further try is another chance of a false alarm.
+    Parameters
+    ----------
+    function : callable, optional
+        The function, whose name becomes the invariant's. Leave it out to get a decorator.
+    needs : iterable of str, optional
+        The capabilities without which the invariant is skipped, such as "shuffle", "len" or "state".
+    when : callable, optional
+        A function that takes a `Case` and returns whether the invariant applies to it.
+    cases : callable, optional
+        A function that takes a seed and returns the cases to run, in place of the grid and Hypothesis.
+    shrinks : bool, default True
+        Whether to look for a smaller failing case. Turn it off for a statistical test, since every further try is
+        another chance of a false alarm.
+
+    Returns
+    -------
+    Invariant or callable
+        The invariant to pass to `check` in `extra`, or a decorator that makes one.
+
+    Examples
+    --------
+    >>> from reader.testing import check, invariant
+    >>> def make(features, labels):
+    ...     yield features, labels
+    >>> @invariant(needs=["labels"], when=lambda case: not case.shuffle)
+    ... def starts_at_zero(trial):
+    ...     assert trial.epochs[0][0].ids[0] == 0
+    >>> check(make, only=["starts_at_zero"], extra=[starts_at_zero], effort="quick").passed
+    ['starts_at_zero']
     """
     needed = tuple(one_of("needs", need, NEEDS) for need in needs)
 

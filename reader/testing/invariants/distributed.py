@@ -1,4 +1,4 @@
-"""How the work is shared among ranks and workers."""
+"""These invariants check how the data is divided among ranks and workers."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from reader.testing.invariants.sampling import check_served_once, coverage_cause
 
 
 def shards(trial: Trial) -> None:
-    """The ranks' shares are disjoint, and together complete."""
+    """Check that the ranks' shards are disjoint, and together hold every sample."""
     case = trial.case
     if case.epoch_size in (None, case.samples) and case.mode != "full":
         for epoch, ids in enumerate(trial.epoch_ids, case.epoch):
@@ -26,7 +26,7 @@ def shards(trial: Trial) -> None:
 
 
 def _check_visit_counts(trace: Trace, positions: Ids) -> None:
-    """A step may straddle two sweeps, and its rows may be dealt in any way, so only the counts are known."""
+    """Check only how often each sample is served, since a step may span two sweeps and be sharded in any way."""
     samples, ids = trace.case.samples, np.concatenate(trace.epoch_ids)
     sweeps = np.unique(positions // samples, return_counts=True)[1]
     visits = np.bincount(ids[ids >= 0], minlength=samples)
@@ -42,7 +42,7 @@ def _check_visit_counts(trace: Trace, positions: Ids) -> None:
 
 
 def equal_steps(trace: Trace) -> None:
-    """All ranks take the same number of steps."""
+    """Check that all ranks take the same number of steps."""
     for epoch, ranks in enumerate(trace.epochs, trace.case.epoch):
         counts = [len(record.sizes) for record in ranks]
         if min(counts) != max(counts):
@@ -53,7 +53,7 @@ def equal_steps(trace: Trace) -> None:
 
 
 def workers(trial: Trial) -> None:
-    """The worker count changes nothing."""
+    """Check that the number of workers does not change the minibatches."""
     no_workers = trial.but(num_workers=0)
     exact = is_deterministic(no_workers)
     for offset, ((name, found), (_, wanted)) in enumerate(zip(trial.passes(), no_workers.passes())):

@@ -1,4 +1,4 @@
-"""What must vary, and what must repeat. Each alarm here is false with a chance below 1e-10."""
+"""These invariants check what must vary and what must repeat. A false alarm has a chance below 1e-10."""
 
 import itertools
 import math
@@ -20,19 +20,19 @@ def same_batches(left: list[list[EpochRecord]], right: list[list[EpochRecord]]) 
 
 
 def is_deterministic(trial: Trial) -> bool:
-    """Whether the loader gives the same order each time it is built. One with no seed may not."""
+    """Return whether the loader gives the same order each time it is built. One with no seed may not."""
     if not trial.case.shuffle:
         return True
     if trial.factory.deterministic is None:
-        # So large that two unseeded runs cannot agree by chance.
+        # The case is so large that two unseeded runs cannot agree by chance.
         plain = Trial(trial.factory, trial.factory.adapt(type(trial.case)(48, 4, shuffle=True, seed=1)))
         trial.factory.deterministic = same_batches(plain.read(1), plain.read(1))
     return trial.factory.deterministic
 
 
 def reshuffle(trial: Trial) -> None:
-    """The order and the minibatches' members change with each sweep."""
-    # Of sequences, a budget this much larger still takes several.
+    """Check that the order and the minibatches' members change with each sweep."""
+    # With sequences, a larger budget is needed for a minibatch to hold several.
     epochs = trial.but(batch_size=4 * trial.case.batch_size).read(5) if trial.case.sequences else trial.read(5)
     sweeps_differ(trial.with_epochs(epochs))
     groups = [{frozenset(batch) for record in ranks for batch in record.batches} for ranks in epochs]
@@ -49,7 +49,7 @@ def reshuffle(trial: Trial) -> None:
 
 
 def seeding(trial: Trial) -> None:
-    """A seed repeats a run, and another seed changes it."""
+    """Check that the same seed repeats a run, and that another seed changes it."""
     seed, again = trial.case.seed, trial.read(trial.epoch_count)
     for (name, record), other in zip(trial.passes(), itertools.chain(*again)):
         if record.batches != other.batches:
@@ -84,7 +84,7 @@ def seeding(trial: Trial) -> None:
 
 
 def dropped_samples_vary(trial: Trial) -> None:
-    """Shuffled, no sample is dropped in every sweep."""
+    """Check that a shuffled loader does not drop the same sample in every sweep."""
     case = trial.case
     if not (case.mode == "drop" and case.shuffle and case.window is None and case.epoch_size is None):
         return

@@ -1,4 +1,4 @@
-"""The built-in invariants, each with what it needs and where it applies."""
+"""This module lists the built-in invariants, each with what it needs and where it applies."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -34,6 +34,7 @@ def _with_seed(*cases: Case) -> Callable[[int], list[Case]]:
 
 
 def coverage(trial: Trial) -> None:
+    """Check that a sweep serves each sample once, and that the dropped samples vary when shuffled."""
     if not _one_rank(trial.case):
         if "world_size" not in trial.factory.fixed:
             raise CannotTell("leaves several ranks to `shards`")
@@ -43,6 +44,7 @@ def coverage(trial: Trial) -> None:
 
 
 def timeline(trial: Trial) -> None:
+    """Check that epochs of any size join into sweeps, and that any epoch can be started directly."""
     if trial.has("epoch_size"):
         sampling.epochs_follow_timeline(trial)
     resuming.start_at_epoch(trial)
@@ -152,7 +154,16 @@ def _all() -> list[Invariant]:
 
 
 class Registry(dict[str, Invariant]):
-    """x"""
+    """This maps the name of each built-in invariant to the invariant, in the order in which they run.
+
+    Examples
+    --------
+    >>> from reader.testing import INVARIANTS
+    >>> list(INVARIANTS)[:3]
+    ['coverage', 'alignment', 'values']
+    >>> INVARIANTS["resume"].needs
+    ('state',)
+    """
 
 
 INVARIANTS = Registry((item.name, item) for item in _all())

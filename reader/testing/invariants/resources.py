@@ -1,4 +1,4 @@
-"""What outlives a minibatch or a loop: memory, errors, threads and processes."""
+"""These invariants check buffer ownership, error propagation, and leaks of threads, processes and files."""
 
 import gc
 import itertools
@@ -25,7 +25,7 @@ _SHUTDOWN_WAIT_S = 1.5
 
 
 def ownership(trial: Trial) -> None:
-    """Held minibatches do not change, and writing to one does not alter later epochs."""
+    """Check that a minibatch does not change while it is held, and that writing to it spares later epochs."""
     values_correct = not any(record.value_defect for _, record in trial.passes())
     epoch, labelled = trial.case.epoch, trial.factory.labelled
     with trial.catch_loader_errors():
@@ -44,7 +44,7 @@ def ownership(trial: Trial) -> None:
         for minibatch, _ in held:
             for part in split_minibatch(minibatch, labelled=labelled)[:2]:
                 arrays.overwrite(part)
-        # A list is its own minibatches, so only the data behind it can be spared.
+        # A list holds the very minibatches that were overwritten, so build it again to test the data behind it.
         later = trial.observe(
             (session.restart() if isinstance(session.built, list | tuple) else session).loader(epoch + 2)
         )
@@ -65,7 +65,7 @@ def _equal(now: HostBatch, snapshot: HostBatch) -> bool:
 
 
 def errors(trial: Trial) -> None:
-    """A failing read reaches the caller."""
+    """Check that an exception from the dataset reaches the caller."""
     last = trial.case.samples - 1
     reference = trial.epochs[0][0]
     attempts = [(0, OSError), (last // 2, ValueError), (last, KeyError), (1, RuntimeError), (2, IndexError)]
@@ -76,7 +76,7 @@ def errors(trial: Trial) -> None:
     seen = _read_with_fault(trial, last // 2, OSError, later=True) if trial.has("epochs") else None
     if seen and (len(seen.ids) < len(reference.ids) or (seen.value_defect and not reference.value_defect)):
         raise _swallowed_error(f"In the second epoch, reading sample {last // 2} raised OSError", seen)
-    # Python's own iterators take this one for the end, so that nearly every loader would fail. It can hang workers.
+    # Nearly every loader takes StopIteration for the end, so it only earns a note. It can hang workers.
     if _has_no_workers(trial) and _read_with_fault(trial, last, StopIteration):
         trial.note("A StopIteration raised by the data set ends the epoch without an error.")
 
@@ -94,7 +94,7 @@ def _has_no_workers(trial: Trial) -> bool:
 
 
 def _read_with_fault(trial: Trial, sample: int, kind: type[Exception], *, later: bool = False) -> EpochRecord | None:
-    """The epoch that came although a read failed; None if an error came out."""
+    """Read an epoch in which one sample raises. Return its record, or None if the error reached the caller."""
     fault = InjectedFault(sample, kind, trial.factory.folder / "raised", trial.factory.folder / "truce")
     fault.raised_file.unlink(missing_ok=True)
     try:
@@ -117,7 +117,7 @@ def _read_with_fault(trial: Trial, sample: int, kind: type[Exception], *, later:
 
 
 def leaks(trial: Trial) -> None:
-    """Abandoned loops leave no threads, processes or open files."""
+    """Check that loops that are left early leave no threads, processes or open files behind."""
 
     def abandon(loader: object) -> None:
         for _ in itertools.islice(trial.iterate(loader), 2):
@@ -131,7 +131,7 @@ def leaks(trial: Trial) -> None:
 
 
 def _check_no_growth(what: str, loop: Callable[[], None]) -> None:
-    """A pool may grow for a while, and a thread may take a moment to end. A leak grows in every round."""
+    """Fail if resources grow in every round. A pool may grow for a while, and a thread may be slow to end."""
     loop()
     for _ in range(3):
         before = _count_resources()

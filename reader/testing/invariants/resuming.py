@@ -1,4 +1,4 @@
-"""Starting in the middle equals reading up to it."""
+"""These invariants check that starting in the middle of a run gives the same minibatches as reading up to there."""
 
 import copy
 import pickle
@@ -30,7 +30,7 @@ class _Step(NamedTuple):
 
 
 class _SavedState:
-    """Written out at once, as to a file. `live` is the object that the loader gave."""
+    """This serialises a state at once, as saving to a file would. `live` is the object that the loader returned."""
 
     def __init__(self, live: object) -> None:
         self.live = live
@@ -44,7 +44,7 @@ class _SavedState:
 
 
 class _Checkpoint(NamedTuple):
-    """A saved state, `steps` into the whole run. It is `after_loop` if the epoch's iterator had finished."""
+    """This is a state saved `steps` steps into the run. `after_loop` is true if the epoch's iterator had finished."""
 
     state: _SavedState
     steps: int
@@ -64,7 +64,7 @@ class _Checkpoint(NamedTuple):
 
 
 def start_at_epoch(trial: Trial) -> None:
-    """Starting at an epoch equals reading up to it."""
+    """Check that starting at an epoch gives the same minibatches as reading up to it."""
     if not trial.has("epoch") or not is_deterministic(trial):
         if not trial.has("epoch_size"):
             raise CannotTell("needs an epoch_size parameter, or an epoch parameter and a repeatable order")
@@ -80,7 +80,7 @@ def start_at_epoch(trial: Trial) -> None:
 
 
 def resume(trial: Trial) -> None:
-    """Cut at any step and restored in a new object, twice over, the stream is unchanged."""
+    """Check that saving at any step and restoring into a new loader, even twice, changes no later minibatch."""
     case = trial.case
     with trial.catch_loader_errors():
         for rank in range(case.world_size):
@@ -115,7 +115,7 @@ def _evenly_spaced(checkpoints: list[_Checkpoint], limit: int) -> list[_Checkpoi
 def _read_and_save(
     trial: Trial, rank: int, origin: _Checkpoint | None, reference: list[_Step]
 ) -> tuple[list[_Step], list[_Checkpoint]]:
-    """Read to the end of the last epoch, saving at every step."""
+    """Read from `origin`, or from the start, to the end of the last epoch, and save at every step."""
     session, epoch, done = trial.session(rank), trial.case.epoch, 0
     end = epoch + trial.epoch_count
     if origin:
@@ -157,6 +157,7 @@ def _saved(loader: Any) -> _SavedState:
 
 
 def _check_restore(trial: Trial, rank: int, checkpoint: _Checkpoint, reference: list[_Step]) -> list[_Checkpoint]:
+    """Check the run that resumes from a checkpoint, and return the checkpoints saved during it."""
     found, checkpoints = _read_and_save(trial, rank, checkpoint, reference)
     wanted = reference[checkpoint.steps :]
     if found == wanted:

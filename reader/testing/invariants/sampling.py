@@ -1,4 +1,4 @@
-"""Which samples are served, and what they hold."""
+"""These invariants check which samples are served, in what order, and with what values."""
 
 import math
 
@@ -12,26 +12,26 @@ from reader.testing.harness.violations import CannotTell, Violation
 
 
 def coverage(trace: Trace) -> None:
-    """A sweep holds each sample once, less only what dropping allows."""
+    """Check that a sweep holds each sample once, apart from those that may be dropped."""
     schedule.check_under_any_sweep_rule(trace, lambda positions: _check_each_once(trace, positions))
 
 
 def alignment(trace: Trace) -> None:
-    """A row's streams come from one sample."""
+    """Check that a row's features and label come from the same sample."""
     for name, record in trace.passes():
         if record.alignment_defect:
             raise Violation(f"In {name}, {record.alignment_defect}.", Cause.LABELS_SEPARATED)
 
 
 def values(trace: Trace) -> None:
-    """Values and dtypes survive."""
+    """Check that values, shapes and dtypes arrive unchanged."""
     for name, record in trace.passes():
         if record.value_defect:
             raise Violation(f"In {name}, {record.value_defect}.", Cause.VALUES_ALTERED)
 
 
 def order(trace: Trace) -> None:
-    """Unshuffled means storage order."""
+    """Check that an unshuffled loader serves the samples in storage order."""
 
     def in_storage_order(positions: list[Ids]) -> None:
         for (name, record), wanted in zip(trace.passes(), positions):
@@ -50,7 +50,7 @@ def order(trace: Trace) -> None:
 
 
 def window(trace: Trace) -> None:
-    """No sample leaves its window."""
+    """Check that shuffling moves no sample out of its window."""
     samples, size = trace.case.samples, trace.case.window or trace.case.samples
 
     def within_windows(positions: list[Ids]) -> None:
@@ -71,14 +71,14 @@ def window(trace: Trace) -> None:
 
 
 def _ordered_ids(record: EpochRecord, trace: Trace) -> Ids:
-    """Within a minibatch, sequences may come in any order, since some models want them by length."""
+    """Return the ids, with each minibatch's sequences sorted, since a loader may order those by length."""
     if not trace.case.sequences:
         return record.ids
     return np.array([sequence for ids in record.batches for sequence in sorted(ids)], np.int64)
 
 
 def _check_shards_ascend(trace: Trace, size: int, how: str, cause: Cause) -> None:
-    """However a sweep is dealt, no rank goes back to an earlier run of `size` rows."""
+    """Check that no rank goes back to an earlier run of `size` rows, however the sweep is sharded."""
     if trace.case.epoch_size or trace.case.mode == "full" or any(len(set(ids)) < len(ids) for ids in trace.epoch_ids):
         raise CannotTell("needs epochs that are single sweeps, with no repeats")
     for name, record in trace.passes():
@@ -87,7 +87,7 @@ def _check_shards_ascend(trace: Trace, size: int, how: str, cause: Cause) -> Non
 
 
 def epochs_follow_timeline(trace: Trace) -> None:
-    """Epochs of any size hold that many samples, and join into sweeps."""
+    """Check that each epoch holds `epoch_size` samples, and that the epochs join into whole sweeps."""
 
     def check_lengths(positions: list[Ids]) -> None:
         for epoch, (ids, wanted) in enumerate(zip(trace.epoch_ids, positions), trace.case.epoch):
@@ -102,7 +102,7 @@ def epochs_follow_timeline(trace: Trace) -> None:
 
 
 def sweeps_differ(trace: Trace) -> None:
-    """No two sweeps have the same order."""
+    """Check that no two sweeps have the same order."""
     case = trace.case
     size = min(case.window or case.samples, case.samples)
     if case.samples // size * math.lgamma(size + 1) < math.log(1e14):
@@ -118,7 +118,7 @@ def sweeps_differ(trace: Trace) -> None:
 
 
 def _sweeps(trace: Trace, positions: list[Ids]) -> list[tuple[int, Ids, bool]]:
-    """Each sweep's number and ids, and whether all of it should have been served."""
+    """Return each sweep's number and ids, and whether all of it should have been served."""
     case = trace.case
     if case.epoch_size in (None, case.samples) and case.mode != "full":
         return [(sweep, ids, True) for sweep, ids in enumerate(trace.epoch_ids, case.epoch)]
@@ -139,6 +139,7 @@ def _check_each_once(trace: Trace, positions: list[Ids]) -> None:
 
 
 def check_served_once(name: str, ids: Ids, trace: Trace, *, complete: bool) -> None:
+    """Check that no id repeats and, if the sweep is `complete`, that only droppable ones are missing."""
     case, size = trace.case, trace.global_batch_size
     visits = np.bincount(ids[ids >= 0], minlength=case.samples)
     repeated, missing = np.flatnonzero(visits > 1), np.flatnonzero(visits == 0)
@@ -154,6 +155,7 @@ def check_served_once(name: str, ids: Ids, trace: Trace, *, complete: bool) -> N
 
 
 def coverage_cause(trace: Trace, visits: Ids, rows: int) -> Cause:
+    """Diagnose missing or repeated samples from the number of times that each was served."""
     case = trace.case
     copies, lost = int(visits.max()), int((visits == 0).sum())
     if not rows:

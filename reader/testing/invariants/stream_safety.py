@@ -1,4 +1,7 @@
-"""Whether minibatches on a GPU are safe from the loader's own streams. Reading them back at once would hide a race."""
+"""This invariant looks for races between the loader's CUDA streams and the consumer's.
+
+Copying each minibatch to the host at once would hide a race, so the copies are made on the GPU.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -18,7 +21,7 @@ _DELAY = 'extern "C" __global__ void delay() { for (long long end = clock64() + 
 
 
 def stream_safety(trial: Trial) -> None:
-    """A slow consumer that never waits for the GPU, and drops each minibatch at once, sees the right rows."""
+    """Check that a slow consumer that never synchronises, and frees each minibatch at once, sees the right rows."""
     wanted, labelled = trial.epochs[0][0], trial.factory.labelled
     with trial.catch_loader_errors():
         example = split_minibatch(next(iter(trial.session().loader(trial.case.epoch))), labelled=labelled)[0]
@@ -44,7 +47,7 @@ def stream_safety(trial: Trial) -> None:
 
 @contextmanager
 def _consumer(example: Any, *, side: bool) -> Iterator[tuple[Any, Any]]:
-    """Makes a stream current in the array's framework, and gives its ways to dawdle and to copy on the device."""
+    """Make a CUDA stream current, and yield two functions: one delays that stream, and one copies on it."""
     if arrays.framework(example) == "cupy":
         cupy = sys.modules["cupy"]
         kernel = cupy.RawKernel(_DELAY % _DELAY_CYCLES, "delay")

@@ -1,7 +1,7 @@
-"""Whether the shuffle is unbiased, by Pearson's tests on many independent orders.
+"""This invariant checks that the shuffle is unbiased, with Pearson's tests on many independent orders.
 
-A test raises the alarm when Chernoff's bound on its chi-square tail is below 1e-8. There are at most 15 in a run,
-and the bound has a margin of ten or more for small counts, so a fair shuffle fails less than once in a million runs.
+A test fails when Chernoff's bound on its chi-square tail is below 1e-8. There are at most 15 in a run, and the bound
+has a margin of ten or more for small counts, so a fair shuffle fails less than once in a million runs.
 """
 
 import math
@@ -29,7 +29,7 @@ _LARGE, _LARGE_ORDERS = 100, 12
 
 
 def uniformity(trial: Trial) -> None:
-    """Every order that the window allows is equally likely."""
+    """Check that every order that the window allows is equally likely."""
     samples = trial.case.samples
     window = min(trial.case.window or samples, samples)
     # A short last window is tested on its own.
@@ -53,7 +53,7 @@ def uniformity(trial: Trial) -> None:
 
 
 def _within_windows(ids: Ids, trial: Trial, first: int, size: int) -> Ids:
-    """A row for each window, of offsets in it. Of several ranks, only the order within the first's share counts."""
+    """Return one row of offsets for each window. With several ranks, only the order on rank 0 is used."""
     case = trial.case
     if (
         case.world_size > 1
@@ -69,7 +69,7 @@ def _within_windows(ids: Ids, trial: Trial, first: int, size: int) -> Ids:
 
 
 def _independent_orders(trial: Trial) -> Iterator[Ids]:
-    """From each way of getting another order that works, so that a dead seed is not blamed on the shuffle."""
+    """Yield orders by varying whichever of seed and epoch has an effect, so an ignored seed is not called bias."""
     wide = trial.but(
         samples=48 * trial.case.batch_size * trial.case.world_size
         if trial.case.mode == "drop"
@@ -103,7 +103,7 @@ def _independent_orders(trial: Trial) -> Iterator[Ids]:
 
 
 def is_nonuniform(counts: NDArray[Any], degrees_of_freedom: int) -> Any:
-    """Along the last axis."""
+    """Return whether the counts along the last axis are too uneven to come from a uniform distribution."""
     mean = counts.mean(axis=-1, keepdims=True)
     excess = np.maximum(((counts - mean) ** 2 / mean).sum(axis=-1) / degrees_of_freedom, 1)
     return degrees_of_freedom / 2 * (np.log(excess) + 1 - excess) < _LOG_FALSE_ALARM_RATE
