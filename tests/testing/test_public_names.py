@@ -1,0 +1,45 @@
+"""The public names are what they seem, and their examples run."""
+
+import doctest
+import pkgutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from reader import testing
+
+ROOT = Path(__file__).parents[2]
+PUBLIC = {name: getattr(testing, name) for name in testing.__all__} | {"cases": testing.strategies.cases}
+MODULES = [module.name for module in pkgutil.walk_packages(testing.__path__, "reader.testing.")]
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "import reader.testing.check",
+        "import reader.testing.audit.runner",
+        "from reader.testing.check.report import Report",
+        f"import reader.testing, importlib; list(map(importlib.import_module, {MODULES}))",
+    ],
+    ids=["subpackage", "module", "name", "everything"],
+)
+def test_check_and_audit_are_functions_whatever_is_imported_first(first):
+    code = (
+        f"{first}\n"
+        "import inspect, sys\n"
+        "from reader.testing import audit, check\n"
+        "assert inspect.isfunction(check) and inspect.isfunction(audit)\n"
+        "assert not {'numba', 'matplotlib', 'pytest'} & set(sys.modules)"
+    )
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_example_runs(name):
+    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {"__name__": "example"}, name, None, 0)
+    failed, attempted = doctest.DocTestRunner(verbose=False).run(example)
+    assert attempted
+    assert not failed
