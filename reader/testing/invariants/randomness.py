@@ -1,65 +1,65 @@
-"""What must vary, and what must repeat. Each alarm here is false with a chance below 1e-10."""
+"""These invariants check what must vary and what must repeat. A false alarm has a chance below 1e-10."""
 
 import itertools
 import math
 
 import numpy as np
 
-from reader.testing.invariants.samples import sweeps_differ
-from reader.testing.trace import Pass
-from reader.testing.trial import Trial
-from reader.testing.verdicts import CannotTell, Violation, brief
+from reader.testing.common.formatting import format_list
+from reader.testing.harness.causes import Cause
+from reader.testing.harness.trace import EpochRecord
+from reader.testing.harness.trial import Trial
+from reader.testing.harness.violations import CannotTell, Violation
+from reader.testing.invariants.sampling import sweeps_differ
 
-_FALSE_ALARM = 1e-12
+_FALSE_ALARM_RATE = 1e-12
 
 
-def same_stream(left: list[list[Pass]], right: list[list[Pass]]) -> bool:
+def same_batches(left: list[list[EpochRecord]], right: list[list[EpochRecord]]) -> bool:
     return all(a.batches == b.batches for a, b in zip(itertools.chain(*left), itertools.chain(*right)))
 
 
-def repeats_itself(trial: Trial) -> bool:
-    """Whether the loader gives the same order each time it is built. One with no seed may not."""
+def is_deterministic(trial: Trial) -> bool:
+    """Return whether the loader gives the same order each time it is built. One with no seed may not."""
     if not trial.case.shuffle:
         return True
-    if "repeatable" not in trial.subject.findings:
-        # So large that two unseeded runs cannot agree by chance.
-        plain = Trial(trial.subject, trial.subject.fit(type(trial.case)(48, 4, shuffle=True, seed=1)))
-        trial.subject.findings["repeatable"] = same_stream(plain.read(1), plain.read(1))
-    return trial.subject.findings["repeatable"]
+    if trial.factory.deterministic is None:
+        # The case is so large that two unseeded runs cannot agree by chance.
+        plain = Trial(trial.factory, trial.factory.adapt(type(trial.case)(48, 4, shuffle=True, seed=1)))
+        trial.factory.deterministic = same_batches(plain.read(1), plain.read(1))
+    return trial.factory.deterministic
 
 
 def reshuffle(trial: Trial) -> None:
-    """The order and the minibatches' members change with each sweep."""
-    # Of sequences, a budget this much larger still takes several.
+    """Check that the order and the minibatches' members change with each sweep."""
+    # With sequences, a larger budget is needed for a minibatch to hold several.
     epochs = trial.but(batch_size=4 * trial.case.batch_size).read(5) if trial.case.sequences else trial.read(5)
-    sweeps_differ(trial.holding(epochs))
-    groups = [{frozenset(batch) for one in ranks for batch in one.batches} for ranks in epochs]
+    sweeps_differ(trial.with_epochs(epochs))
+    groups = [{frozenset(batch) for record in ranks for batch in record.batches} for ranks in epochs]
     # The chance of equal groups is small enough only for minibatches that are neither single rows nor most rows.
     for first, second in itertools.combinations(range(len(epochs)), 2) if 3 <= trial.case.batch_size <= 8 else ():
         if groups[first] == groups[second]:
             raise Violation(
-                f"Sweeps {first} and {second} are made of the same minibatches: {brief(map(sorted, groups[first]))}.",
-                "the rows are put into minibatches once, and only those are shuffled.",
+                f"Sweeps {first} and {second} are made of the same minibatches: "
+                f"{format_list(map(sorted, groups[first]))}.",
+                Cause.ONLY_MINIBATCHES_SHUFFLED,
             )
     if trial.case.world_size > 1 and len({frozenset(ranks[0].ids.tolist()) for ranks in epochs}) == 1:
         trial.note("Each rank keeps the same share in every epoch, and shuffles only that.")
 
 
 def seeding(trial: Trial) -> None:
-    """A seed repeats a run, and another seed changes it."""
+    """Check that the same seed repeats a run, and that another seed changes it."""
     seed, again = trial.case.seed, trial.read(trial.epoch_count)
-    for (name, one), other in zip(trial.passes(), itertools.chain(*again)):
-        if one.batches != other.batches:
+    for (name, record), other in zip(trial.passes(), itertools.chain(*again)):
+        if record.batches != other.batches:
             raise Violation(
-                f"With seed {seed} both times, {name} is {brief(one.ids)} and then {brief(other.ids)}.",
-                "the shuffle draws on the clock or a shared generator, or threads race"
-                + " (or seed 0 is taken for none)." * (not seed)
-                + "." * bool(seed),
+                f"With seed {seed} both times, {name} is {format_list(record.ids)} and then {format_list(other.ids)}.",
+                Cause.SHUFFLE_UNSEEDED if seed else Cause.SHUFFLE_UNSEEDED_AT_ZERO,
             )
-        if one.noise is not None and other.noise is not None and (one.noise != other.noise).any():
+        if record.noise is not None and other.noise is not None and (record.noise != other.noise).any():
             raise Violation(
-                f"With seed {seed} both times, {name} has other augmentation draws.",
-                "augmentation draws from a generator that the seed does not reach, or that threads share.",
+                f"With seed {seed} both times, {name} has other augmentation draws.", Cause.AUGMENTATION_UNSEEDED
             )
     if not trial.case.shuffle and not trial.has("noise"):
         raise CannotTell("needs a shuffle parameter, or noise, for the seed to act on")
@@ -71,21 +71,20 @@ def seeding(trial: Trial) -> None:
         and len(np.unique(draws)) >= 15
         and np.array_equal(draws, other_draws)
     ):
-        raise Violation(f"Seeds {seed} and {seed + 1} give the same draws.", "the seed never reaches the augmentation.")
+        raise Violation(f"Seeds {seed} and {seed + 1} give the same draws.", Cause.AUGMENTATION_IGNORES_SEED)
     if not trial.case.shuffle:
         return
     for epoch, (ids, other_ids) in enumerate(zip(trial.epoch_ids, other_seed.epoch_ids)):
         if np.array_equal(ids, other_ids) and len(set(ids.tolist())) > 30:
             raise Violation(
-                f"Seeds {seed} and {seed + 1} give the same epoch {epoch}: {brief(ids)}.",
-                "the seed is ignored, or is lost in that epoch.",
+                f"Seeds {seed} and {seed + 1} give the same epoch {epoch}: {format_list(ids)}.", Cause.SEED_IGNORED
             )
     if trial.epoch_count > 1 and np.array_equal(trial.epoch_ids[1], other_seed.epoch_ids[0]):
         trial.note("Seed and epoch are added, so one seed's second epoch is the next seed's first.")
 
 
 def dropped_samples_vary(trial: Trial) -> None:
-    """Shuffled, no sample is dropped in every sweep."""
+    """Check that a shuffled loader does not drop the same sample in every sweep."""
     case = trial.case
     if not (case.mode == "drop" and case.shuffle and case.window is None and case.epoch_size is None):
         return
@@ -93,11 +92,11 @@ def dropped_samples_vary(trial: Trial) -> None:
     dropped = case.samples - min(map(len, trial.epoch_ids))
     if not unseen or not 0 < 3 * dropped <= case.samples or case.num_workers or not trial.has("epochs"):
         return
-    sweeps = math.ceil(math.log(_FALSE_ALARM / case.samples) / math.log(dropped / case.samples))
-    unseen = unseen.difference(*(one.ids.tolist() for ranks in trial.read(sweeps) for one in ranks))
+    sweeps = math.ceil(math.log(_FALSE_ALARM_RATE / case.samples) / math.log(dropped / case.samples))
+    unseen = unseen.difference(*(record.ids.tolist() for ranks in trial.read(sweeps) for record in ranks))
     if unseen:
         raise Violation(
             f"In {sweeps} shuffled sweeps, some samples were dropped every time.",
-            "the tail is cut off before shuffling, or the order never changes.",
+            Cause.DROPPED_BEFORE_SHUFFLE,
             missing=sorted(unseen),
         )

@@ -1,0 +1,126 @@
+"""This module presents the result of `check` as text and as JSON."""
+
+import dataclasses
+import textwrap
+from typing import NamedTuple
+
+from reader.testing.check.outcome import Finding, Outcome, Status
+from reader.testing.common.formatting import format_list
+
+
+class ReportLine(NamedTuple):
+    """This is a line of a printed report. It has a `status` if it gives a result or heads a failure."""
+
+    text: str
+    status: Status | None = None
+
+
+class Report:
+    """A report holds the result of `check`. It is true if nothing failed, and prints as a summary.
+
+    Parameters
+    ----------
+    subject : str
+        The name of the factory.
+    outcomes : list of Outcome
+        The result of each invariant. ``report[name]`` looks one up.
+
+    Attributes
+    ----------
+    failed, passed, skipped : list of str
+        The names of the invariants with each result.
+    expected_failures, unexpected_passes : list of str
+        The names of the invariants that were expected to fail and did, and of those that passed instead.
+
+    Examples
+    --------
+    >>> from reader.testing import check
+    >>> def skips_a_row(features, labels):
+    ...     yield features[1:], labels[1:]
+    >>> report = check(skips_a_row, only=["coverage"])
+    >>> report.ok, report.failed
+    (False, ['coverage'])
+    >>> report["coverage"].finding.missing
+    (0,)
+    """
+
+    def __init__(self, subject: str, outcomes: list[Outcome]) -> None:
+        self.subject, self.outcomes = subject, outcomes
+        self.failed, self.passed, self.skipped, self.expected_failures = (
+            [outcome.name for outcome in outcomes if outcome.status == status]
+            for status in ("failed", "passed", "skipped", "failed as expected")
+        )
+        self.unexpected_passes = [outcome.name for outcome in outcomes if outcome.passed_unexpectedly]
+
+    @property
+    def ok(self) -> bool:
+        """Return whether no invariant failed."""
+        return not self.failed
+
+    def __bool__(self) -> bool:
+        """Return `ok`, so that `assert check(make)` fails when an invariant does."""
+        return self.ok
+
+    def __getitem__(self, name: str) -> Outcome:
+        return {outcome.name: outcome for outcome in self.outcomes}[name]
+
+    def to_dict(self) -> dict[str, object]:
+        """Return the report in a form that `json.dumps` accepts."""
+        lists = ("failed", "passed", "skipped", "expected_failures", "unexpected_passes")
+        details = {outcome.name: dataclasses.asdict(outcome) for outcome in self.outcomes}
+        return {
+            "subject": self.subject,
+            "ok": self.ok,
+            **{key: getattr(self, key) for key in lists},
+            "invariants": details,
+        }
+
+    def lines(self) -> list[ReportLine]:
+        """Return the printed report line by line, so that a caller can style it without reading the text."""
+        width = max(len(outcome.name) for outcome in self.outcomes)
+        lines = [
+            ReportLine(f"{outcome.name:<{width}}  {_status(outcome)}", outcome.status) for outcome in self.outcomes
+        ]
+        lines += [ReportLine(f"Note on {outcome.name}: {note}") for outcome in self.outcomes for note in outcome.notes]
+        groups: dict[Finding, list[Outcome]] = {}
+        for outcome in self.outcomes:
+            if outcome.finding and outcome.status == "failed":
+                groups.setdefault(outcome.finding, []).append(outcome)
+        for index, group in enumerate(groups.values()):
+            names = ", ".join(outcome.name for outcome in group)
+            heading, *details = format_failure(group[0], names, whole_script=not index).split("\n")
+            lines += [ReportLine(""), ReportLine(heading, "failed"), *map(ReportLine, details)]
+        counts = {"failed": self.failed, "passed": self.passed, "skipped": self.skipped}
+        counts.update({"failed as expected": self.expected_failures} if self.expected_failures else {})
+        totals = ", ".join(f"{len(listed)} {key}" for key, listed in counts.items())
+        return [*lines, ReportLine(""), ReportLine(f"{self.subject}: {totals}")]
+
+    def __str__(self) -> str:
+        return "\n".join(line.text for line in self.lines())
+
+    __repr__ = __str__
+
+
+def _status(outcome: Outcome) -> str:
+    if outcome.passed_unexpectedly:
+        return f"PASSED UNEXPECTEDLY: it was expected to fail ({outcome.reason})"
+    if outcome.status == "passed":
+        return f"passed ({outcome.cases} cases{', then out of time' if outcome.cut_short else ''})"
+    return "FAILED" if outcome.status == "failed" else f"{outcome.status}: {outcome.reason}"
+
+
+def format_failure(outcome: Outcome, title: str, *, whole_script: bool = True) -> str:
+    finding = outcome.finding
+    assert finding is not None
+    lines = [f"Smallest failing case: {finding.case}", finding.what]
+    lines += [
+        f"{name} ids: {format_list(ids)}"
+        for name, ids in (("Missing", finding.missing), ("Repeated", finding.repeated))
+        if ids
+    ]
+    lines += [f"Likely cause: {finding.cause}"] if finding.cause else []
+    if whole_script:
+        lines += ["To reproduce:", textwrap.indent(outcome.script, "    ")]
+    else:
+        lines += ["To reproduce, end the script above with:", f"    {outcome.script.splitlines()[-1]}"]
+    return f"FAILED {title}\n" + textwrap.indent("\n".join(lines), "  ")
