@@ -73,7 +73,7 @@ def test_an_order_of_ones_own_is_served_shared_and_resumed():
 @pytest.mark.parametrize("ids", [lambda p: p + 5, lambda p: p - 1, lambda p: p[:1], lambda p: p / 2])
 def test_an_order_that_gives_no_ids_is_refused(ids):
     wrong = type("Wrong", (Order,), {"ids": lambda self, positions: ids(positions)})
-    with pytest.raises(DataError, match="Wrong.ids"):
+    with pytest.raises(DataError, match=r"Wrong\.ids"):
         DataReader(sources.arrays(x=range(6)), 6, order=wrong).GetMinibatch()
 
 

@@ -14,7 +14,6 @@ from reader import (
     DataReader,
     Flip,
     Jitter,
-    Normalize,
     PaddedCrop,
     RandomCrop,
     RandomResizedCrop,

@@ -100,7 +100,7 @@ def test_a_waveform_is_standardized_as_a_whole(shape):
     waves = [np.array(wave, "float32").reshape(-1, *shape) for wave in ([1, 2, 6], [], [0.3] * 3, [5, 7])]
     rows = whole(sources.arrays(x=waves), transforms={"x": [Standardize(), Pad()]})["x"].reshape(4, 3)
     assert rows == pytest.approx(np.array([np.array([-2, -1, 3]) / (14 / 3) ** 0.5, [0] * 3, [0] * 3, [-1, 1, 0]]))
-    with pytest.raises(ArgumentError, match="Normalize.fit"):
+    with pytest.raises(ArgumentError, match=r"Normalize\.fit"):
         DataReader(sources.arrays(x=np.zeros((4, *shape))), transforms={"x": Standardize()})
 
 
