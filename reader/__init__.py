@@ -13,6 +13,7 @@ from reader.errors import (
     LoopError,
     ReaderError,
     StateError,
+    WorkerError,
 )
 
 if TYPE_CHECKING:
@@ -83,12 +84,13 @@ __all__ = [
     "Resize",
     "Standardize",
     "StateError",
+    "WorkerError",
     "sources",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("sources", "testing", "transforms"):
+    if name in ("sources", "testing", "torch", "transforms"):
         return importlib.import_module(f"reader.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'reader' has no attribute {name!r}")

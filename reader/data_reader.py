@@ -3,13 +3,16 @@
 import copy
 import inspect
 import operator
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Any, Literal, Never, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from reader import cntk
 from reader.backends.base import Backend
-from reader.backends.cpu.builder import first_row
+from reader.backends.cpu.builder import BlockBuilder, calls_users_code, first_row
 from reader.backends.cuda.backend import GpuMode
 from reader.backends.devices import open_backend, resolve_device, staying_on_host
 from reader.backends.export import Output, open_export
@@ -20,13 +23,18 @@ from reader.launcher import RankOption, checked_rank
 from reader.minibatch import NO_ROWS, Matrix, Minibatch
 from reader.order import OrderFactory, choose_order
 from reader.schema import Count, Stream
+from reader.serving.assembly import Assembler, StreamAssembler
 from reader.serving.checkpoint import Checkpoints
 from reader.serving.cursor import Cursor, Status
+from reader.serving.fetch import Fetcher, open_fetcher
+from reader.serving.items import ItemAssembler, ItemBuilder
 from reader.serving.pipeline import Pipeline
+from reader.serving.prefetch import Builder, Prefetcher, WorkerKind, Workers
+from reader.sources.base import checked_ids
 from reader.sources.custom import AnySource, as_source
 from reader.sources.files import FilePath, FilePaths
 from reader.sources.labels.classes import names_by_id
-from reader.support.arguments import one_of, whole_number
+from reader.support.arguments import one_of, suggest, whole_number
 from reader.support.dtypes import FloatType
 from reader.transforms.base import Chain
 from reader.transforms.batch import BatchFunction, BatchTransform
@@ -36,7 +44,17 @@ from reader.transforms.plan import plan_streams
 __all__ = ["REQUEST_DATA_SIZE", "DataReader"]
 
 Option = TypeVar("Option")
-_MOST_WORKERS = 1024
+_PYTORCH_OPTIONS = {
+    "batch_size": "minibatch_size, which is the total over all ranks",
+    "drop_last": "minibatch_mode='drop'",
+    "collate_fn": "collate",
+    "sampler": "shard='auto' for a DistributedSampler, or order= for another",
+    "batch_sampler": "count= and sort_by_length= to batch by length, or order=",
+    "generator": "seed",
+    "pin_memory": "device='cuda'",
+    "worker_init_fn": "none, since draws are seeded for each sample",
+}
+_STREAM_OPTIONS = ("transforms", "batch_transform", "dtype", "layout", "output")
 _BUILT = ("_options", "source", "_rank", "_device", "_pipeline", "streams", "_cursor", "_checkpoints")
 
 
@@ -92,8 +110,15 @@ class DataReader:
         Give that framework's arrays, with no copy where it allows.
     shard : (int, int) or "auto", optional
         This process's rank and the number of ranks. "auto" asks the launcher.
+    collate : callable, optional
+        `function(items)` joins a data set's items in place of the streams' stacking. Its result is what is served.
     num_workers : int, optional
-        Threads that work ahead. 0 reads only when asked.
+        Workers that read ahead. 0 reads only when asked. By default our own code gets threads, and yours runs in the
+        caller's thread.
+    workers : {"thread", "process"}, optional
+        Where `num_workers` run your code: by default on threads, where its global random draws do not repeat.
+    persistent_workers : bool
+        Whether worker processes outlive an epoch. They then do not see later changes to the data set.
 
     Attributes
     ----------
@@ -141,15 +166,22 @@ class DataReader:
         host_streams: Collection[str] = (),
         output: Output | None = None,
         shard: tuple[int, int] | Literal["auto"] | None = None,
+        collate: Callable[[list[Any]], Any] | None = None,
         num_workers: int | None = None,
+        workers: WorkerKind | None = None,
+        persistent_workers: bool = False,
+        **unknown: Never,
     ) -> None:
+        for name in unknown:
+            raise _unknown_option(name)
         # What a pickled copy is built from. The cursor has the sizes.
         self._options: dict[str, Any] = {
             "shuffle": shuffle, "window": window, "replacement": replacement, "chunk": chunk, "lanes": lanes,
             "order": order, "seed": seed, "minibatch_mode": minibatch_mode, "count": count,
             "sort_by_length": sort_by_length, "transforms": _own(transforms), "batch_transform": batch_transform,
             "dtype": _own(dtype), "layout": _own(layout), "device": device, "gpu_mode": gpu_mode,
-            "host_streams": host_streams, "output": output, "shard": shard, "num_workers": num_workers,
+            "host_streams": host_streams, "output": output, "shard": shard, "collate": collate,
+            "num_workers": num_workers, "workers": workers, "persistent_workers": persistent_workers,
         }  # fmt: skip
         self.source = data = as_source(source)
         defaults = data.access.order_defaults
@@ -158,24 +190,30 @@ class DataReader:
         self._rank: RankOption = (
             shard if shard is None or (isinstance(shard, str) and shard == "auto") else checked_rank(shard)
         )
-        if num_workers is not None:
-            num_workers = whole_number("num_workers", num_workers, 0, _MOST_WORKERS)
+        asked, self._device = Workers.checked(num_workers, workers, persistent_workers), resolve_device(device)
+        fetcher = Fetcher(data)
+        if collate is None:
+            plans = plan_streams(
+                data.schema, transforms, dtype, layout, chosen.seed, partial(first_row, data, chosen.seed)
+            )
+            on_batch = BatchTransform(batch_transform, chosen.seed) if batch_transform else None
+            export, on_host = open_export(output, self._device), staying_on_host(plans, host_streams)
+            backend = open_backend(data, plans, export, gpu_mode, on_host, transforms_batches=bool(on_batch))
+            # Windows of rows and pinned memory are this process's, so workers elsewhere do without them.
+            if here := not (asked.kind == "process" and calls_users_code(data.access, plans)):
+                fetcher = open_fetcher(data, chosen, works_ahead=num_workers != 0)
+            builder: Builder = BlockBuilder(data, backend.host_plans, backend.pools if here else {}, fetcher.locate)
+            assembler: Assembler = StreamAssembler(plans, backend, on_batch, export, on_host)
+        else:
+            _check_collate(collate, self._options)
+            plans, backend, builder, assembler = {}, Backend({}), ItemBuilder(data, collate), ItemAssembler()
 
-        plans = plan_streams(data.schema, transforms, dtype, layout, chosen.seed, partial(first_row, data, chosen.seed))
         multiple = max([1, *(plan.padding.multiple for plan in plans.values() if plan.padding)])
         timeline = Timeline(data, chosen, minibatch_mode, count, sort_by_length, multiple)
-        on_batch = BatchTransform(batch_transform, chosen.seed) if batch_transform else None
-
-        self._device, on_host = resolve_device(device), staying_on_host(plans, host_streams)
-        if self._device != "cpu" and on_host == set(plans):
-            raise ArgumentError(f"device={device!r}, but every stream is to stay on the host or holds no numbers.")
-        if one_of("gpu_mode", gpu_mode, get_args(GpuMode)) == "resident" and on_batch:
-            raise ArgumentError("gpu_mode='resident' cannot go with batch_transform, which runs on the host.")
-        export = open_export(output, self._device)
-        backend = Backend(plans) if on_batch else open_backend(data, plans, export, gpu_mode, on_host)
-
-        self._pipeline = Pipeline(data, timeline, plans, backend, on_batch, export, on_host, num_workers)
-        self.streams: tuple[Stream, ...] = self._pipeline.collator.streams
+        self._pipeline = Pipeline(
+            timeline, fetcher, Prefetcher(builder, data.access, backend, asked), backend, assembler
+        )
+        self.streams: tuple[Stream, ...] = assembler.streams
         self._cursor = Cursor(self._pipeline, minibatch_size, epoch_size, self._rank)
         self._checkpoints = Checkpoints(data, timeline)
 
@@ -210,7 +248,8 @@ class DataReader:
     @classmethod
     def _configured(cls, config: cntk.Section, file: Any, section: str | None, overrides: dict[str, Any]) -> Self:
         for name in overrides:
-            one_of("option", name, list(inspect.signature(cls).parameters)[1:])
+            if name not in list(inspect.signature(cls).parameters)[1:-1]:
+                raise _unknown_option(name)
         return cls(**cntk.reader_arguments(config, file, section, overrides))
 
     # CNTK's style
@@ -256,10 +295,19 @@ class DataReader:
 
     def tuples(self, *names: str) -> "Tuples":
         """A view of this reader that iterates as tuples of the named streams, or of all."""
+        if self._options["collate"]:
+            raise ArgumentError("With collate= there are no streams to name. Iterate over the reader itself.")
         if self._options["batch_transform"]:  # It decides which streams there are.
             return Tuples(self, list(names))
         known = [stream.name for stream in self.streams]
         return Tuples(self, [one_of("stream", name, known) for name in names] or known)
+
+    def _rows_at(self, ids: ArrayLike, position: int, seed: int) -> Minibatch:
+        """The rows that a PyTorch sampler chose, with the draws of this position and the following ones."""
+        chosen = checked_ids(ids, len(self.source))
+        positions = np.arange(position, position + len(chosen), dtype=np.int64)
+        minibatch: Minibatch = self._pipeline.minibatch_of(self._cursor.schedule, chosen, positions, seed)
+        return minibatch
 
     def __len__(self) -> int:
         """The number of minibatches in the whole current or coming epoch."""
@@ -341,6 +389,31 @@ class DataReader:
 
     def __repr__(self) -> str:
         return f"<DataReader at epoch {self.epoch} of {self.source}>"
+
+
+class _UnknownOption(ArgumentError, TypeError):
+    """Also a TypeError, as an unexpected keyword is in any other call."""
+
+
+def _unknown_option(name: str) -> ArgumentError:
+    if name in _PYTORCH_OPTIONS:
+        return _UnknownOption(
+            f"{name}= is an option of PyTorch's DataLoader. The equivalent here is {_PYTORCH_OPTIONS[name]}. "
+            "Or use reader.torch.DataLoader, which takes all of PyTorch's options."
+        )
+    return _UnknownOption(
+        f"option={name!r} is unknown. {suggest(name, list(inspect.signature(DataReader).parameters)[1:-1])}"
+    )
+
+
+def _check_collate(collate: object, options: Mapping[str, Any]) -> None:
+    if not callable(collate):
+        raise ArgumentError(f"collate={collate!r} must be a function of a list of items.")
+    given = [name for name in _STREAM_OPTIONS if options[name]] + ["device"] * (options["device"] != "cpu")
+    if given:
+        raise ArgumentError(
+            f"collate= makes the whole minibatch, so it cannot go with {given[0]}=. Do that in the function."
+        )
 
 
 def _own(option: Option) -> Option:

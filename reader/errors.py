@@ -13,6 +13,10 @@ class DataError(ReaderError, ValueError):
     """A file or a source holds something that cannot be read."""
 
 
+class UnequalRows(DataError):
+    """What users' code gave does not fit its stream, so the rows cannot be stacked."""
+
+
 class Unavailable(DataError):
     """The storage's own retries are used up, so a caller that asked again would only repeat the wait."""
 
@@ -31,6 +35,10 @@ class LoopError(ReaderError, RuntimeError):
 
 class DeviceError(ReaderError, RuntimeError):
     """The requested device cannot be used."""
+
+
+class WorkerError(ReaderError, RuntimeError):
+    """A worker process died, or did not answer in time."""
 
 
 class FactoryError(ReaderError, TypeError):

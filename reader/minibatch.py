@@ -61,6 +61,14 @@ class Minibatch(dict[str, Any]):
         other.update(streams)
         return other
 
+    def __missing__(self, name: str) -> dict[str, Any]:
+        """The streams `name.x` of a data set's nested items, by what follows the dot."""
+        prefix = f"{name}."
+        inner = {key.removeprefix(prefix): rows for key, rows in self.items() if str(key).startswith(prefix)}
+        if not inner:
+            raise KeyError(name)
+        return self.holding(inner)
+
     def __bool__(self) -> bool:
         return True
 

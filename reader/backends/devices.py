@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from typing import get_args
 
 from reader.backends import gpus
 from reader.backends.base import Backend
@@ -31,9 +32,15 @@ def staying_on_host(plans: Plans, asked: Collection[str]) -> set[str]:
     return names | {name for name, p in plans.items() if not is_real(p.served.dtype) or 0 in p.served.shape}
 
 
-def open_backend(source: Source, plans: Plans, export: Export, mode: GpuMode, on_host: Collection[str]) -> Backend:
+def open_backend(
+    source: Source, plans: Plans, export: Export, mode: GpuMode, on_host: Collection[str], *, transforms_batches: bool
+) -> Backend:
     """The GPU for dense streams that may leave the host. `export` moves any others a minibatch at a time."""
+    if one_of("gpu_mode", mode, get_args(GpuMode)) == "resident" and transforms_batches:
+        raise ArgumentError("gpu_mode='resident' cannot go with batch_transform, which runs on the host.")
+    if export.gpu is not None and set(on_host) == set(plans):
+        raise ArgumentError(f"device='cuda:{export.gpu}', but every stream is to stay on the host or holds no numbers.")
     names = [name for name, plan in plans.items() if name not in on_host and plan.stored_form == DENSE]
-    if export.gpu is None or not names:
+    if export.gpu is None or transforms_batches or not names:
         return Backend(plans)
     return CudaBackend(source, plans, names, mode, export)

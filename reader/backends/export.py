@@ -28,6 +28,10 @@ class Export:
     def __init__(self, gpu: int | None) -> None:
         self.gpu = gpu
 
+    def on_host(self) -> "Export":
+        """The same framework, for streams that stay on the host."""
+        return type(self)(None)
+
     def converter(self, dtype: DType, *, sparse: bool) -> Callable[[Any], Any] | None:
         """The function for host arrays of this type, or None if they are served as they are."""
         if self.gpu is None or not _holds_numbers(dtype):

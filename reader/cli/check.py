@@ -55,10 +55,8 @@ def check(
     if as_json:
         print(json.dumps(report.to_dict()))
     else:
-        for line in str(report).splitlines():
-            terminal.console().print(
-                line, style="red" if "FAILED" in line else "dim" if "  skipped: " in line else None
-            )
+        for text, status in report.lines():
+            terminal.console().print(text, style={"failed": "red", "skipped": "dim"}.get(status or ""))
     raise typer.Exit(0 if report.ok else 1)
 
 

@@ -1,1 +1,1 @@
-"""Where work runs: in the caller, on threads, or on threads that stay in compiled code."""
+"""Where work runs: in the caller, on threads, on threads that stay in compiled code, or in processes."""

@@ -40,13 +40,13 @@ class Inline(Generic[Request, Result]):
         pass
 
 
-def prefetched(submitted: Iterable[Result], depth: int) -> Iterator[Result]:
-    """The same items, each given only after `depth` later ones have been taken from a lazy iterable."""
+def prefetched(submitted: Iterable[Result], depth: Callable[[], int]) -> Iterator[Result]:
+    """The same items, each given only after `depth()` later ones have been taken from a lazy iterable."""
     waiting: deque[Result] = deque()
     for item in submitted:
         waiting.append(item)
         del item  # It may hold a result, whose memory is reused only once nobody refers to it.
-        if len(waiting) > depth:
+        while len(waiting) > depth():
             yield waiting.popleft()
     while waiting:
         yield waiting.popleft()

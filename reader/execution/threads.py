@@ -30,8 +30,13 @@ class ThreadPool:
 
     def __init__(self, count: int) -> None:
         self.count = count
+        self.cancelled = [threading.Event()]
+        """The event that tasks may watch, which is set when the threads are to end. Its owner may replace it."""
         self._tasks = PerProcess[_Tasks]()
         self._finaliser: weakref.finalize[..., ThreadPool] | None = None
+
+    def start(self) -> None:
+        self._tasks.get(self._start)
 
     def put(self, task: Callable[[], object]) -> None:
         self._tasks.get(self._start).put(task)
@@ -43,7 +48,7 @@ class ThreadPool:
             threading.Thread(target=_serve, args=(tasks,), name=f"reader-{index}", daemon=True)
             for index in range(self.count)
         ]
-        self._finaliser = weakref.finalize(self, _stop, tasks, threads, _FINALISER_PATIENCE_S)
+        self._finaliser = weakref.finalize(self, _stop, tasks, threads, self.cancelled, _FINALISER_PATIENCE_S)
         for thread in threads:
             thread.start()
         return tasks
@@ -51,8 +56,8 @@ class ThreadPool:
     def close(self) -> None:
         self._tasks.pop()
         if self._finaliser and (pending := self._finaliser.peek()):
-            tasks, threads, _ = pending[2]
-            _stop(tasks, threads, None)
+            tasks, threads, cancelled, _ = pending[2]
+            _stop(tasks, threads, cancelled, None)
             self._finaliser.detach()
 
 
@@ -62,7 +67,15 @@ def _serve(tasks: _Tasks) -> None:
         del task
 
 
-def _stop(tasks: _Tasks, threads: list[threading.Thread], patience: float | None) -> None:
+def _cancel(cancelled: list[threading.Event]) -> None:
+    cancelled[0].set()
+    cancelled[0] = threading.Event()
+
+
+def _stop(
+    tasks: _Tasks, threads: list[threading.Thread], cancelled: list[threading.Event], patience: float | None
+) -> None:
+    _cancel(cancelled)
     for _ in threads:
         tasks.put(None)
     for thread in threads:
@@ -74,16 +87,16 @@ class ThreadExecutor(Generic[Request, Result]):
     """Runs the task on a pool of Python threads."""
 
     def __init__(self, task: Callable[[Request], Result], workers: int) -> None:
-        self._task, self._pool, self._cancelled = task, ThreadPool(workers), threading.Event()
+        self._task, self._pool = task, ThreadPool(workers)
 
     def submit(self, request: Request) -> Callable[[], Result]:
         answer: queue.SimpleQueue[Result | BaseException] = queue.SimpleQueue()
-        self._pool.put(partial(_answer, answer, self._cancelled, partial(self._task, request)))
+        self._pool.start()
+        self._pool.put(partial(_answer, answer, self._pool.cancelled[0], partial(self._task, request)))
         return partial(_await_answer, answer)
 
     def cancel(self) -> None:
-        self._cancelled.set()
-        self._cancelled = threading.Event()
+        _cancel(self._pool.cancelled)
 
     def close(self) -> None:
         self.cancel()
@@ -101,7 +114,10 @@ def _answer(answer: "queue.SimpleQueue[Any]", cancelled: threading.Event, task: 
 
 def _await_answer(answer: "queue.SimpleQueue[Result | BaseException]") -> Result:
     # In a list, so that this frame does not hold the error and with it, in a cycle, the reader's threads.
-    outcome: list[Any] = [answer.get()]
+    outcome: list[Any] = []
+    while not outcome:
+        with suppress(queue.Empty):  # An untimed wait can miss a Ctrl-C that comes just before it.
+            outcome.append(answer.get(timeout=_HANGING_S))
     if isinstance(outcome[0], BaseException):
         raise outcome.pop()
     result: Result = outcome[0]

@@ -183,6 +183,8 @@ class Cursor:
         except GeneratorExit:
             if loop is self._loop and self._status[0] is not Status.ENDED:
                 self.leave()
+                if self._pipeline.stops_with_loop:
+                    self.pause()
             raise
         if loop.cut_short:
             raise LoopError(
@@ -200,7 +202,7 @@ class Cursor:
             self.waited += time.perf_counter() - began
             if served is None:
                 self._status = Status.ENDED, self.position
-                self._coming.pop()
+                self.pause()
                 return False
             # No call stands between these two, so Ctrl-C cannot part them.
             self._runs, self.ready[:] = served[0], served[1][::-1]

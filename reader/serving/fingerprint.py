@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from reader.context import BlockContext
-from reader.errors import StateError
-from reader.sources.base import Medium, Source, read_rows
+from reader.errors import StateError, UnequalRows
+from reader.sources.base import Medium, Source, read_rows, spread_ids
 from reader.sources.locks import sole_use
 from reader.sources.ragged import Sequences
 from reader.support.digests import digest
+from reader.user_code.items import item_digest
 
-_ROWS = 16
 _REREADS = 32
 
 
@@ -20,8 +20,7 @@ class Fingerprint:
     """A digest for each stream."""
 
     def __init__(self, source: Source) -> None:
-        self._source = source
-        self._ids = np.array(sorted({(len(source) - 1) * i // (_ROWS - 1) for i in range(_ROWS)}))
+        self._source, self._ids = source, spread_ids(len(source))
         self._known: dict[str, str] | None = None
 
     def take(self) -> dict[str, str]:
@@ -42,7 +41,7 @@ class Fingerprint:
             if differing:
                 # A data set that augments at random never gives the same rows twice, so they prove nothing.
                 again = self._digests(seed)
-                differing = {name for name in differing if again[name] == own[name]}
+                differing = {name for name in differing if again.get(name) == own[name]}
         if differing:
             raise StateError(
                 f"The state was saved on other data: the fingerprint of {sorted(differing)} differs. "
@@ -54,7 +53,10 @@ class Fingerprint:
         with sole_use(source.access):
             if source.schema.has_image_files:
                 return {name: digest(content) for name, content in self._files_and_rows().items()}
-            rows = read_rows(source, BlockContext.of(self._ids, seed))
+            try:
+                rows = read_rows(source, BlockContext.of(self._ids, seed))
+            except UnequalRows:  # Such items can still be served, by `collate`.
+                return {"items": item_digest(source.items(BlockContext.of(self._ids, seed)))}
         return {name: digest(_portable_bytes(column)) for name, column in rows.items()}
 
     def _files_and_rows(self) -> dict[str, bytes]:

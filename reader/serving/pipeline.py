@@ -1,26 +1,22 @@
 """The one way from positions to minibatches: order, fetch, sample ops, collate, batch ops, export."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from reader.backends.base import Backend, Block
-from reader.backends.cpu.builder import BlockBuilder
-from reader.backends.export import Export
-from reader.batching.collate import Collator
 from reader.batching.schedule import Rank, Run, Schedule, positions_of, single_steps
 from reader.batching.timeline import Timeline
 from reader.context import BlockContext
 from reader.errors import Unavailable
 from reader.execution.base import prefetched
-from reader.minibatch import Minibatch
-from reader.serving.fetch import open_fetcher
+from reader.serving.assembly import Assembler
+from reader.serving.fetch import Fetcher
 from reader.serving.prefetch import Prefetcher
-from reader.sources.base import Source
-from reader.transforms.batch import BatchTransform
-from reader.transforms.plan import Plans
+from reader.support.dtypes import Ids
+from reader.user_code.items import blamed_position
 
-Served: TypeAlias = tuple[list[Run], list[Minibatch]]
+Served: TypeAlias = tuple[list[Run], list[Any]]
 """Some adjacent minibatches, and their positions."""
 
 # Of a file that workers may read only while the consumer waits, this many blocks are made in one go.
@@ -45,44 +41,29 @@ class Pipeline:
     """Holds the stages that a reader builds once, and runs them for the rest of an epoch."""
 
     def __init__(
-        self,
-        source: Source,
-        timeline: Timeline,
-        plans: Plans,
-        backend: Backend,
-        batch_transform: BatchTransform | None,
-        export: Export,
-        on_host: Collection[str],
-        num_workers: int | None,
+        self, timeline: Timeline, fetcher: Fetcher, prefetcher: Prefetcher, backend: Backend, assembler: Assembler
     ) -> None:
-        self.timeline, self.backend, self.collator = timeline, backend, Collator(plans)
-        self._fetcher = open_fetcher(source, timeline.order, works_ahead=num_workers != 0)
-        builder = BlockBuilder(source, backend.host_plans, backend.pools, self._fetcher.locate)
-        self._prefetcher = Prefetcher(builder, source.access, backend, num_workers)
-        self._batch_transform, self._export = batch_transform, export
-        owners = {companion: name for name, companion in self.collator.companions.items()}
-        self._staying = {
-            name: type(export)(None) for name, *_ in self.collator.streams if owners.get(name, name) in on_host
-        }
-        self._converters = {
-            name: self._staying.get(name, export).converter(
-                dtype, sparse=name in plans and plans[name].served_form.sparse
-            )
-            for name, _, dtype in self.collator.streams
-            if name not in backend.device_streams and not batch_transform
-        }
+        self.timeline, self.backend, self.assembler = timeline, backend, assembler
+        self._fetcher, self._prefetcher = fetcher, prefetcher
+        self.stops_with_loop = prefetcher.stops_with_loop
 
     def serve(self, epoch: Epoch, position: int) -> Iterator[Served]:
         """The rest of an epoch. Nothing is read ahead into the next, whose data may differ."""
-        if self._batch_transform:
-            return self._transformed(self._batch_transform, epoch, position)
-        if self._export.gpu is not None:
-            return self._on_current_cuda_stream(epoch, position)
+        if self.assembler.at_hand_out:
+            return self._finished_one_by_one(self.assembler.at_hand_out, epoch, position)
+        if self.assembler.current_cuda_stream:
+            return self._on_current_cuda_stream(self.assembler.current_cuda_stream, epoch, position)
         return self._blocks(epoch, position)
+
+    def minibatch_of(self, schedule: Schedule, ids: Ids, positions: Ids, seed: int) -> Any:
+        """One minibatch of rows that the caller has chosen, in place of the order."""
+        context = BlockContext(ids, positions, seed, [(1, len(ids))])
+        block = self._prefetcher.start(context, ahead=False)()
+        return self.assembler.minibatches(schedule, [Run(0, len(ids), 1)], context, block)[0]
 
     def cancel(self) -> None:
         """Give up what `serve` has started."""
-        self._prefetcher.cancel()
+        self._prefetcher.end_loop()
 
     def close(self) -> None:
         """Stop the workers and give back spare memory."""
@@ -104,14 +85,14 @@ class Pipeline:
 
     def _in_order(self, epoch: Epoch, blocks: Iterable[list[Run]], depth: int) -> Iterator[Served]:
         starting = (self._start(epoch, runs, ahead=index > 0) for index, runs in enumerate(blocks))
-        for block in prefetched(starting, depth):
+        for block in prefetched(starting, lambda: depth):
             try:
                 minibatches = self._finish(epoch, block)
             except Unavailable:  # Every minibatch would wait as long for the same server.
                 raise
-            except Exception:
+            except Exception as error:
                 if len(block.runs) > 1 or block.runs[0].steps > 1:
-                    yield from self._up_to_fault(epoch, block.runs)
+                    yield from self._up_to_fault(epoch, block.runs, blamed_position(error))
                 raise
             yield block.runs, minibatches
 
@@ -129,9 +110,9 @@ class Pipeline:
             while done:
                 yield done.pop()
 
-    def _up_to_fault(self, epoch: Epoch, runs: list[Run]) -> Iterator[Served]:
+    def _up_to_fault(self, epoch: Epoch, runs: list[Run], position: int | None) -> Iterator[Served]:
         """A failed block again, step by step, so that the error comes at the minibatch it belongs to."""
-        for run in single_steps(runs):
+        for run in itertools.takewhile(lambda run: position is None or run.stop <= position, single_steps(runs)):
             try:
                 minibatches = self._finish(epoch, self._start(epoch, [run], ahead=False))
             except Exception as error:
@@ -146,45 +127,28 @@ class Pipeline:
         self._fetcher.need(runs[0].start, runs[-1].stop)
         return _Started(runs, context, self._prefetcher.start(context, ahead=ahead))
 
-    def _finish(self, epoch: Epoch, block: _Started) -> list[Minibatch]:
+    def _finish(self, epoch: Epoch, block: _Started) -> list[Any]:
         runs, context, result = block
-        columns = self.backend.finish(context, result())
+        minibatches = self.assembler.minibatches(epoch.schedule, runs, context, result())
         self._fetcher.served(runs[-1].stop)
-        minibatches, first = [], 0
-        for run, (steps, rows) in zip(runs, context.shares):
-            shared = context.ids, first, rows, run.size, epoch.schedule.sweep_ends(run), run.samples or run.size
-            first += steps * rows
-            for step in range(steps):
-                minibatch = Minibatch()
-                minibatch._run = shared
-                minibatch._step = step
-                minibatches.append(minibatch)
-        for name, parts in self.collator.split(columns, context.shares):
-            converter = self._converters.get(name)
-            for minibatch, part in zip(minibatches, map(converter, parts) if converter else parts):
-                minibatch[name] = part
         return minibatches
 
     # What must happen just as a minibatch is handed out
 
-    def _one_by_one(self, epoch: Epoch, position: int) -> Iterator[tuple[Run, Minibatch]]:
+    def _one_by_one(self, epoch: Epoch, position: int) -> Iterator[tuple[Run, Any]]:
         for runs, minibatches in self._blocks(epoch, position):
             yield from zip(single_steps(runs), minibatches)
 
-    def _transformed(self, transform: BatchTransform, epoch: Epoch, position: int) -> Iterator[Served]:
+    def _finished_one_by_one(self, finish: Callable[[Any, int], Any], epoch: Epoch, position: int) -> Iterator[Served]:
         for run, minibatch in self._one_by_one(epoch, position):
-            result = transform(minibatch, run.start + epoch.rank.share(run.size).start)
-            streams: dict[str, Any] = {
-                name: self._staying.get(name, self._export).convert(rows) for name, rows in result.items()
-            }
-            yield [run], [result.holding(streams)]
+            yield [run], [finish(minibatch, run.start + epoch.rank.share(run.size).start)]
 
-    def _on_current_cuda_stream(self, epoch: Epoch, position: int) -> Iterator[Served]:
+    def _on_current_cuda_stream(self, current: Callable[[], int], epoch: Epoch, position: int) -> Iterator[Served]:
         """A block is safe only on the CUDA stream that wrote it, so after a change the rest is made again."""
         while True:
-            cuda_stream = self._export.current_cuda_stream()
+            cuda_stream = current()
             for run, minibatch in self._one_by_one(epoch, position):
-                if self._export.current_cuda_stream() != cuda_stream:
+                if current() != cuda_stream:
                     position = run.start
                     self.cancel()
                     break

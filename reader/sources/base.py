@@ -131,6 +131,11 @@ class Source(ABC):
         """Say where the rows `context.ids` are, so that a backend can gather and convert them in one pass."""
         raise NotImplementedError(f"{type(self).__name__} must define locate(context) or read(ids).")
 
+    def items(self, context: BlockContext) -> list[Any]:
+        """The rows `context.ids` one by one, for `collate`: a data set's own items, and otherwise dicts of streams."""
+        columns = read_rows(self, context)
+        return [{name: column[row] for name, column in columns.items()} for row in range(len(context.ids))]
+
     # These are cached, and no plain properties, so that a subclass with its own `read` may assign them.
 
     @cached_property
@@ -175,10 +180,7 @@ class Source(ABC):
         dict
             A fresh array for each stream: SciPy's if it is sparse, and `Sequences` if it holds sequences.
         """
-        ids = np.asarray(ids)
-        if ids.size and (ids.ndim != 1 or ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= len(self)):
-            raise ArgumentError(f"ids={ids!r} must be a list of whole numbers from 0 to {len(self) - 1}.")
-        return read_rows(self, BlockContext.of(np.ascontiguousarray(ids, np.int64)))
+        return read_rows(self, BlockContext.of(checked_ids(ids, len(self))))
 
     def lengths(self) -> Ids | None:
         """The length of each row, as `count="samples"` counts it. None if there are no sequences."""
@@ -194,6 +196,19 @@ class Source(ABC):
 
     def __repr__(self) -> str:
         return f"<source of {len(self)} samples; {self.schema}>" if hasattr(self, "schema") else object.__repr__(self)
+
+
+def checked_ids(given: ArrayLike, length: int) -> Ids:
+    """The user's ids as int64, if a source of that length has them."""
+    ids = np.asarray(given)
+    if ids.size and (ids.ndim != 1 or ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= length):
+        raise ArgumentError(f"ids={ids!r} must be a list of whole numbers from 0 to {length - 1}.")
+    return np.array(ids, np.int64)
+
+
+def spread_ids(length: int) -> Ids:
+    """Up to 16 evenly spread rows, with the first and the last. States depend on which."""
+    return np.array(sorted({(length - 1) * index // 15 for index in range(16)}))
 
 
 def no_rows(schema: Schema) -> list[Piece]:

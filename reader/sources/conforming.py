@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reader.errors import DataError
+from reader.errors import UnequalRows
 from reader.native.segments import offsets_of
 from reader.schema import Stream
 from reader.sources.ragged import Sequences
@@ -21,13 +21,13 @@ def stream_like(name: str, example: Any) -> Stream:
 def as_array(value: Any, origin: str, *, text_as_objects: bool = True) -> Array:
     """A value as an array. Text stays as objects, since NumPy's own types cut longer strings and trailing zeros."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        raise DataError(f"{origin} has masked cells, whose mask would be lost. Fill them with .filled(value).")
+        raise UnequalRows(f"{origin} has masked cells, whose mask would be lost. Fill them with .filled(value).")
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise DataError(f"{origin} holds parts of unequal shapes, which make no array.") from error
+        raise UnequalRows(f"{origin} holds parts of unequal shapes, which make no array.") from error
     except (TypeError, RuntimeError) as error:
-        raise DataError(f"{origin} cannot be made into an array on the host: {error}") from error
+        raise UnequalRows(f"{origin} cannot be made into an array on the host: {error}") from error
     return np.array(value, object) if text_as_objects and array.dtype.kind in "US" else array
 
 
@@ -35,7 +35,7 @@ def conform(rows: Any, stream: Stream, count: int, origin: str) -> Array:
     """`rows` as an array of the stream's type, if that loses nothing."""
     array = as_array(rows, f"What {origin} gave", text_as_objects=stream.dtype.hasobject)
     if array.shape != (count, *stream.shape):
-        raise DataError(
+        raise UnequalRows(
             f"{origin} gave {stream.name!r} the shape {array.shape}, not {(count, *stream.shape)}. "
             "Every sample of a stream must have one shape."
         )
@@ -51,7 +51,7 @@ def conform(rows: Any, stream: Stream, count: int, origin: str) -> Array:
                 return cast
     elif np.can_cast(array.dtype, stream.dtype):
         return array.astype(stream.dtype)
-    raise DataError(
+    raise UnequalRows(
         f"{origin} gave {stream.name!r} {array.dtype} values that do not fit the stream's {stream.dtype}. "
         "Give every sample of a stream one type."
     )

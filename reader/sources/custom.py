@@ -1,6 +1,8 @@
 """The user's own sources. What they return is checked, never trusted."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -8,11 +10,14 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from reader.context import BlockContext
 from reader.errors import ArgumentError, DataError
+from reader.execution import shared_memory
 from reader.schema import Schema, Stream
 from reader.sources.base import Access, Medium, Piece, Source
 from reader.sources.conforming import conform
 from reader.sources.labels.classes import NumberedClasses
 from reader.support.dtypes import DType, Ids
+from reader.user_code.draws import Purpose, Reseed, SeededDraws
+from reader.user_code.items import blame
 
 
 class Readable(Protocol):
@@ -79,16 +84,35 @@ class _Custom(Source):
                 f"source.streams={obj.streams!r} must list (name, shape, dtype) for each stream."
             ) from error
         self.schema = Schema(streams, classes=classes_of(obj), count="rows")
-        self.access = Access(Medium.USER_CODE, objects=(obj,))
+        self.access, self._draws = Access(Medium.USER_CODE, objects=(obj,)), SeededDraws(obj)
 
     def __len__(self) -> int:
         return self._length
 
     def locate(self, context: BlockContext) -> list[Piece]:
-        origin, ids = f"{type(self._obj).__name__}.read", context.ids
-        found = self._obj.read(ids.copy())
-        if not isinstance(found, Mapping) or any(stream.name not in found for stream in self.streams):
-            raise DataError(f"{origin} must return a mapping with the keys {[s.name for s in self.streams]}.")
-        # Copied, because the source may refill the same buffer.
-        arrays = {s.name: conform(found[s.name], s, len(ids), origin).copy() for s in self.streams}
-        return [Piece(arrays, np.arange(len(ids), dtype=np.int64), owned=True)]
+        columns = self._draws.run(partial(self._read, context), context.seed)
+        return [Piece(columns, np.arange(len(context.ids), dtype=np.int64), owned=True)]
+
+    def _read(self, context: BlockContext, reseed: Reseed) -> dict[str, Any]:
+        """What `read` gives is copied at once, because the source may refill the same buffer."""
+        ids, positions, origin = context.ids.copy(), context.positions, f"{type(self._obj).__name__}.read"
+        columns = [
+            (stream, *stream, shared_memory.empty((len(ids), *stream.shape), stream.dtype)) for stream in self.streams
+        ]
+        for start, stop in pairwise(dict.fromkeys(context.bounds)):
+            if reseed:
+                reseed(Purpose.ITEM, int(positions[start]))
+            try:
+                found = self._obj.read(ids[start:stop])
+            except Exception as error:
+                blame(error, f"the rows {np.array2string(context.ids[start:stop], threshold=8)}", int(positions[start]))
+                raise
+            is_mapping = type(found) is dict or isinstance(found, Mapping)
+            for stream, name, shape, dtype, column in columns:
+                if not is_mapping or name not in found:
+                    raise DataError(f"{origin} must return a mapping with the keys {[s.name for s in self.streams]}.")
+                rows = found[name]
+                if type(rows) is not np.ndarray or rows.shape != (stop - start, *shape) or rows.dtype != dtype:
+                    rows = conform(rows, stream, stop - start, origin)
+                column[start:stop] = rows
+        return {name: column for _, name, _, _, column in columns}

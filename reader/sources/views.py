@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -48,10 +48,16 @@ class _View(Source):
         return self._length
 
     def locate(self, context: BlockContext) -> list[Piece]:
+        return self._base.locate(self._in_base(context))
+
+    def items(self, context: BlockContext) -> list[Any]:
+        return self._base.items(self._in_base(context))
+
+    def _in_base(self, context: BlockContext) -> BlockContext:
         ids = context.ids + self._start
         if self._hole:
             ids += (ids >= self._hole.start) * len(self._hole)
-        return self._base.locate(BlockContext(self._order.ids(ids) if self._order else ids, *context[1:]))
+        return BlockContext(self._order.ids(ids) if self._order else ids, *context[1:])
 
 
 class _Concat(Source):
@@ -73,16 +79,23 @@ class _Concat(Source):
         return int(self._starts[-1])
 
     def locate(self, context: BlockContext) -> list[Piece]:
+        return [piece.within(slots) for part, slots, own in self._by_part(context) for piece in part.locate(own)]
+
+    def items(self, context: BlockContext) -> list[Any]:
+        found = {
+            s: item for part, slots, own in self._by_part(context) for s, item in zip(slots.tolist(), part.items(own))
+        }
+        return [found[slot] for slot in range(len(found))]
+
+    def _by_part(self, context: BlockContext) -> Iterator[tuple[Source, Ids, BlockContext]]:
+        """Each part that holds some of the rows, their slots, and the context for them."""
         ids = context.ids
         ends, (owners, slots, rows) = np.zeros(len(self._starts), np.int64), np.empty((3, len(ids)), np.int64)
         _sort_by_part(ids, self._starts, owners, ends, slots, rows)
-        pieces = []
         for part, start, stop in zip(self._parts, [0, *ends.tolist()], ends.tolist()):
             if start < stop:
                 own = slots[start:stop]
-                for piece in part.locate(context.part(own, rows[start:stop])):
-                    pieces.append(piece.within(own))
-        return pieces
+                yield part, own, context.part(own, rows[start:stop])
 
 
 @kernel

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from reader.errors import ArgumentError, DataError
+from reader.execution import shared_memory
 from reader.schema import Stream
 from reader.sources.conforming import as_array, conform, packed_sequences, stream_like
 from reader.sources.ragged import Sequences
@@ -15,6 +16,8 @@ from reader.support.dtypes import Array, Ids
 from reader.transforms.base import BindContext, SampleFunction, Transform
 from reader.transforms.draws import KeyedGenerator
 from reader.transforms.ops import Op, RowStep, SequenceStep
+from reader.user_code.draws import Purpose, Reseed, SeededDraws
+from reader.user_code.items import blame
 
 
 class PerSample(Transform):
@@ -40,21 +43,17 @@ class PerSample(Transform):
         self.function = function
 
     def bind(self, stream: Stream, context: BindContext) -> Op:
-        results = partial(self._results, context.seed, context.functions_before)
-        (example,) = results(context.example(), np.zeros(1, np.int64))
+        calls = _Calls(self.function, context.seed, context.functions_before)
+        (example,) = calls.run(list, context.example(), np.zeros(1, np.int64))
         if example is None:
             raise ArgumentError(f"The function for {stream.name!r} returned None. It must return the row.")
         output = stream_like(stream.name, example)
         if not context.form.sequence:
-            return RowStep(output, partial(_rows, results, output))
+            return RowStep(output, partial(calls.apply, partial(_stacked, output)))
         if not output.shape:
             raise DataError(f"The function for {stream.name!r} must return a sequence, but gave {example!r}.")
         output = output._replace(shape=output.shape[1:])
-        return SequenceStep(output, partial(_sequences, results, output))
-
-    def _results(self, seed: int, turn: int, rows: Iterable[Any], positions: Ids) -> Iterator[Any]:
-        function, generator_at = self.function, KeyedGenerator(seed, turn).at
-        return (function(row, generator_at(position)) for row, position in zip(rows, positions.tolist()))
+        return SequenceStep(output, partial(calls.apply, partial(_packed, output)))
 
     def __repr__(self) -> str:
         return f"PerSample({self.function!r})"
@@ -70,10 +69,40 @@ def require_two_arguments(function: Callable[..., Any], first: str) -> None:
         ) from None
 
 
-def _rows(results: Callable[..., Iterator[Any]], output: Stream, rows: Array, ids: Ids, positions: Ids) -> Array:
-    out = np.empty((len(rows), *output.shape), output.dtype)
+class _Calls:
+    """Calls the function for each row, with its own generator and the global ones set for that position."""
+
+    def __init__(self, function: SampleFunction, seed: int, turn: int) -> None:
+        self._function, self._seed, self._turn, self._draws = function, seed, turn, SeededDraws(function)
+
+    def apply(self, join: Callable[[Ids, Iterator[Any]], Any], rows: Any, ids: Ids, positions: Ids) -> Any:
+        return self.run(partial(join, ids), rows, positions)
+
+    def run(self, join: Callable[[Iterator[Any]], Any], rows: Any, positions: Ids) -> Any:
+        def task(reseed: Reseed) -> Any:
+            # The function may write to its row, and may have to be run again.
+            own = rows.holding(rows.samples.copy()) if isinstance(rows, Sequences) else rows.copy()
+            return join(self._results(own, positions, reseed))
+
+        return self._draws.run(task, self._seed)
+
+    def _results(self, rows: Iterable[Any], positions: Ids, reseed: Reseed) -> Iterator[Any]:
+        function, generator_at = self._function, KeyedGenerator(self._seed, self._turn).at
+        purpose, position = Purpose.SAMPLE_FUNCTION + self._turn, None
+        try:
+            for row, position in zip(rows, positions.tolist()):
+                if reseed:
+                    reseed(purpose, position)
+                yield function(row, generator_at(position))
+        except Exception as error:
+            blame(error, f"the sample at position {position}, in its per-sample function", position)
+            raise
+
+
+def _stacked(output: Stream, ids: Ids, results: Iterator[Any]) -> Array:
     _, shape, dtype = output
-    for index, result in enumerate(results(rows, positions)):
+    out = shared_memory.empty((len(ids), *shape), dtype)
+    for index, result in enumerate(results):
         row = result if type(result) is np.ndarray else as_array(result, f"The result for sample {ids[index]}")
         if row.shape != shape or row.dtype != dtype:
             row = conform(row[None], output, 1, f"For sample {ids[index]}, the function")[0]
@@ -81,12 +110,7 @@ def _rows(results: Callable[..., Iterator[Any]], output: Stream, rows: Array, id
     return out
 
 
-def _sequences(
-    results: Callable[..., Iterator[Any]], output: Stream, rows: Sequences, ids: Ids, positions: Ids
-) -> Sequences:
+def _packed(output: Stream, ids: Ids, results: Iterator[Any]) -> Sequences:
     # Copied, because the function may refill one buffer.
-    made = [
-        as_array(result, f"The result for sample {sample}").copy()
-        for sample, result in zip(ids.tolist(), results(rows, positions))
-    ]
+    made = [as_array(result, f"The result for sample {ids[index]}").copy() for index, result in enumerate(results)]
     return packed_sequences(made, output, lambda index: f"For sample {ids[index]}, the function")

@@ -11,9 +11,10 @@ from reader.backends.cpu.steps import Workload, Workspace
 from reader.context import BlockContext
 from reader.execution.native import Job
 from reader.native.buffers import BufferPool
-from reader.sources.base import Medium, Piece, Source, no_rows
+from reader.sources.base import Access, Medium, Piece, Source, no_rows
 from reader.sources.locks import sole_use
 from reader.transforms.image.ops import SideOutput
+from reader.transforms.ops import RowStep, SequenceStep
 from reader.transforms.plan import Plans
 
 _WORKLOADS = {Medium.STORAGE: Workload.STORAGE, Medium.USER_CODE: Workload.USER_CODE}
@@ -33,6 +34,7 @@ class BlockBuilder:
         locate: Callable[[BlockContext], list[Piece]] | None = None,
     ) -> None:
         """`pools` are where some streams must end up, and `locate` stands in for the source's."""
+        self._arguments = source, plans
         self._schema, self._locate, access = source.schema, locate or source.locate, source.access
         # A stream that follows another, or takes what another makes, needs that one to be built first.
         names = sorted(
@@ -46,12 +48,16 @@ class BlockBuilder:
         }
         steps = [step for own in self._steps.values() for step in own]
         self.workload = max([_WORKLOADS.get(access.medium, Workload.KERNELS), *(step.workload for step in steps)])
-        self.row_bytes = _ID_BYTES + sum(step.row_bytes for step in steps)
-        """The memory that a row of a block takes, on average."""
+        self.row_bytes = _ID_BYTES * bool(steps) + sum(step.row_bytes for step in steps)
+        """The memory that a row of a block takes, on average. It is 0 only if there is nothing to build."""
         parts_bytes = min(len(access.columns), _MOST_PARTS) * _PART_BYTES
         self.least_block_bytes = max([parts_bytes, *(step.least_block_bytes for step in steps)])
         self.threads = 1
         """How many a slow step may share one block among."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker process that is not forked lowers the plans again, since a step holds addresses."""
+        return BlockBuilder, self._arguments
 
     def record(self, context: BlockContext) -> tuple[Job, Block]:
         """The block, and the job that is still to fill it."""
@@ -75,6 +81,12 @@ class BlockBuilder:
         for steps in self._steps.values():
             for step in steps:
                 step.pool.clear()
+
+
+def calls_users_code(access: Access, plans: Plans) -> bool:
+    """Whether a builder for these would have the workload USER_CODE."""
+    steps = (op for plan in plans.values() for op in plan.ops if isinstance(op, RowStep | SequenceStep))
+    return access.medium is Medium.USER_CODE or not all(step.thread_safe for step in steps)
 
 
 def first_row(source: Source, seed: int, plans: Plans) -> Mapping[str, Any]:
