@@ -10,7 +10,7 @@ from reader.cli.guessing import are_classes
 from reader.cli.opening import Opening
 from reader.errors import ArgumentError, DataError
 from reader.sources import Source
-from reader.sources.rounding import RoundingError
+from reader.sources.rounding import RoundingError, TooLargeError
 from reader.support.dtypes import Array
 
 # Guesses are checked against the first rows only, so that all commands agree, however much they hold at once.
@@ -131,7 +131,7 @@ class LabelledPlan(Plan):
 
 
 def needs_float64(error: DataError) -> bool:
-    return isinstance(error, RoundingError) or "too large for float32" in str(error)
+    return isinstance(error, RoundingError | TooLargeError)
 
 
 def first_rows(head: list[Source], stream: str) -> Array:

@@ -3,18 +3,18 @@
 from pathlib import Path
 
 from reader.cli.opening import Opening
-from reader.sources.formats.tables import columnar, source
 from reader.sources.formats.tables.assembly import sample_of
+from reader.sources.formats.tables.columnar import columnar_tables, parquet
+from reader.sources.formats.tables.source import table, text_tables
 from reader.support.extras import from_extra
 
 
 def distinct_cells(opening: Opening) -> list[list[str]]:
     """Those of each categorical column, from a pass that keeps no rows."""
-    module = columnar if opening.function == "parquet" else source
-    defaults = getattr(module, opening.function).__kwdefaults__
-    (file,), request = module._files(opening.path, **{**defaults, **opening.options})
-    vocabularies = request.vocabularies()
-    file.settle(vocabularies, lambda parts: sample_of(parts, 0), True)
+    function, tables = (parquet, columnar_tables) if opening.function == "parquet" else (table, text_tables)
+    (file,), options = tables(opening.path, **{**(function.__kwdefaults__ or {}), **opening.options})
+    vocabularies = options.vocabularies()
+    file.first_pass(vocabularies, lambda parts: sample_of(parts, 0), True)
     return [list(vocabulary.codes) for vocabulary in vocabularies[-len(opening.options["categorical"]) :]]
 
 

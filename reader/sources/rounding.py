@@ -19,6 +19,10 @@ class RoundingError(DataError):
     """A column of whole numbers does not fit float32, and no `dtype` was given."""
 
 
+class TooLargeError(DataError):
+    """A number is beyond the range of the floating type that it is parsed to."""
+
+
 def parsed_dtype(dtype: object) -> DType:
     """The type that a text or table format parses numbers to."""
     return FLOAT32 if dtype is None else float_dtype("dtype", dtype)

@@ -293,3 +293,20 @@ def test_a_long_parse_shows_progress_only_on_a_terminal(fixtures, monkeypatch, t
     monkeypatch.setattr(progress, "PATIENCE_S", 0)
     sources.table(fixtures / "tables/flowers.csv", label="kind")
     assert ("Reading flowers.csv" in screen.getvalue()) == terminal
+
+
+@pytest.mark.parametrize("text", ["0 1:1e300\n1 1:2.5\n", "|x 1e300\n|x 2.5\n"], ids=["libsvm", "ctf"])
+def test_a_number_too_large_for_float32_in_other_text_formats(write, text):
+    assert facts(write(text))["python"].endswith("dtype='float64')")
+
+
+def test_an_error_that_only_quotes_those_words_does_not_switch_to_float64(write):
+    found = facts(write("size,label\n" + "1,too large for float32\n2,Too large for float32\n" * 20))
+    assert "float64" not in found["python"]
+
+
+def test_a_column_of_nanosecond_times_is_left_out(tmp_path):
+    times = pa.array(ROWS, pa.timestamp("ns"))
+    columns = {"time": times, "event": pa.StructArray.from_arrays([times], ["at"]), "size": HALVES}
+    pa.parquet.write_table(pa.table(columns), tmp_path / "t.parquet")
+    assert uses(facts(tmp_path / "t.parquet")) == {"time": "left out", "event": "left out", "size": "number"}

@@ -12,7 +12,7 @@ from reader.sources.formats.numpy_files import npy, npy_blocks, npz, npz_blocks
 from reader.sources.formats.raw_files import raw, raw_blocks
 from reader.sources.formats.tables import parquet, parquet_blocks, table, table_blocks
 
-_STREAMERS: dict[Callable[..., Source], Callable[..., Iterator[Source]]] = {
+_BLOCK_READERS: dict[Callable[..., Source], Callable[..., Iterator[Source]]] = {
     cifar: cifar_blocks,
     idx: idx_blocks,
     npy: npy_blocks,
@@ -31,4 +31,4 @@ def in_blocks(function: Callable[..., Source], /, *args: Any, **options: Any) ->
         raise ArgumentError(f"in_blocks takes a function such as sources.table, then its arguments: {error}.") from None
     call.apply_defaults()
     # The others read their rows only when asked, or have no dense ones.
-    return _STREAMERS.get(function, lambda *a, **k: iter([function(*a, **k)]))(*call.args, **call.kwargs)
+    return _BLOCK_READERS.get(function, lambda *a, **k: iter([function(*a, **k)]))(*call.args, **call.kwargs)

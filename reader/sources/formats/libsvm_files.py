@@ -25,7 +25,16 @@ from reader.sources.text import fields
 from reader.sources.text.chunks import open_text
 from reader.sources.text.fields import COUNT, FIRST, GREATEST, ID, KIND, NUMBER, ODD, START
 from reader.sources.text.numbers import parse_number
-from reader.sources.text.scanning import Chunk, Growing, distinct_cells, first_at_least, no_rows, odd_pair, scanned
+from reader.sources.text.scanning import (
+    Chunk,
+    Growing,
+    Problem,
+    distinct_cells,
+    first_at_least,
+    no_rows,
+    odd_pair,
+    scanned,
+)
 from reader.support.arguments import flag, one_of, whole_number
 from reader.support.dtypes import Array, DType
 
@@ -107,8 +116,8 @@ class _Rows:
         has_query = chunk.lines[:, ID] >= 0
         self._has_queries = bool(has_query[0]) if self._has_queries is None else self._has_queries
         if problems := list(self._problems(chunk, has_query)):
-            offset, problem = min(problems, key=lambda entry: entry[0])
-            raise DataError(f"{chunk.place(offset)}: {problem}")
+            first = min(problems, key=lambda problem: problem.offset)
+            raise first.error(f"{chunk.place(first.offset)}: {first.message}")
         if self._rounding and len(large := chunk.large_cells()):
             is_label = np.isin(large, rows[:, FIRST] - 1)
             chunk.note_rounding(self._rounding, large[~is_label], chunk.indices[large[~is_label]])
@@ -124,25 +133,24 @@ class _Rows:
             self._queries.add(chunk.lines[:, ID], share)
         self._greatest = max(self._greatest, int(rows[:, GREATEST].max()))
 
-    def _problems(self, chunk: Chunk, has_query: Array) -> Iterator[tuple[int, str]]:
-        """The first of each kind, as a byte's offset and a message."""
+    def _problems(self, chunk: Chunk, has_query: Array) -> Iterator[Problem]:
+        """Yield the chunk's first problem of each kind."""
         rows = chunk.fields
         for offset in rows[rows[:, ODD] >= 0, ODD][:1].tolist():
             index, problem = odd_pair(chunk, offset)
             if index == 0 < self._base:
                 problem = "the index is 0, but LIBSVM counts from 1. If this file counts from 0, pass zero_based=True"
-            yield offset, f"{problem}."
+            yield Problem(offset, f"{problem}.")
         for cell in chunk.odd:
-            if problem := chunk.number(cell):
-                offset = chunk.cell_start(int(chunk.edges[2 * cell]))
-                advice = " A line starts with one label, which is a number." * (offset in rows[:, START])
-                yield offset, f"{problem}.{advice}"
+            if found := chunk.parse_cell(cell):
+                advice = " A line starts with one label, which is a number." * (found.offset in rows[:, START])
+                yield found._replace(message=found.message + advice)
                 break
         for row in rows[rows[:, GREATEST] >= (self._width or fields.WIDEST)][:1]:
             offset = first_at_least(chunk, row, self._width or 0)
-            yield offset, f"{chunk.word(offset)!r} lies past width={self._width}. Pass a larger width."
+            yield Problem(offset, f"{chunk.word(offset)!r} lies past width={self._width}. Pass a larger width.")
         for row in rows[has_query != self._has_queries][:1]:
-            yield int(row[START]), "some lines have a qid and others have none. Give every line one."
+            yield Problem(int(row[START]), "some lines have a qid and others have none. Give every line one.")
         if len(unsorted := rows[(rows[:, KIND] == fields.UNSORTED) & (rows[:, ODD] < 0)]):
             self._sorted, counts = False, unsorted[:, COUNT].astype(np.int64)
             cells = count_from(unsorted[:, FIRST].astype(np.int64), counts)
@@ -150,7 +158,7 @@ class _Rows:
             order = keys.argsort(kind="stable")
             for cell in np.sort(cells[order[1:][np.diff(keys[order]) == 0]])[:1]:
                 offset = chunk.cell_start(int(chunk.edges[2 * cell]))
-                yield offset, f"{chunk.word(offset)!r} repeats an index of its line. Keep one of the two."
+                yield Problem(offset, f"{chunk.word(offset)!r} repeats an index of its line. Keep one of the two.")
 
     def _codes(self, chunk: Chunk, vocabulary: Vocabulary) -> Array:
         """Labels are told apart by their text, since the precision may not tell large neighbours apart."""

@@ -1,12 +1,18 @@
 """The forms that a list of class names takes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from reader.errors import ArgumentError
+from reader.sources.base import Source
 from reader.support.arguments import whole_number
+from reader.support.dtypes import Array
+
+Classes: TypeAlias = Sequence[str] | Sequence[int] | Array | Mapping[str, int] | Mapping[int, int] | Source
+"""Class names in id order, a dict from spelling to id, or a source to take them from."""
+LabelType: TypeAlias = Literal["category", "regression"]
 
 # More names than this are made only when they are asked for.
 _MOST_LISTED = 1 << 20

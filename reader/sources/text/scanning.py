@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reader.errors import DataError
 from reader.native.segments import copy_runs, offsets_of
-from reader.sources.rounding import EXACT_IN_FLOAT32, RoundingCheck
+from reader.sources.rounding import EXACT_IN_FLOAT32, RoundingCheck, TooLargeError
 from reader.sources.text import fields, simd
 from reader.sources.text.chunks import as_array, count_lines, not_text, open_text
 from reader.sources.text.numbers import parse_number
@@ -23,6 +23,14 @@ from reader.support.progress import showing_progress
 
 _MOST_THREADS = 8
 _CELL = re.compile(rb"[^ \t\r\n|]{0,60}")
+
+
+class Problem(NamedTuple):
+    """What is wrong at a byte of a chunk, and the error to raise for it."""
+
+    offset: int
+    message: str
+    error: type[DataError] = DataError
 
 
 class Chunk:
@@ -61,16 +69,18 @@ class Chunk:
         self.stop += len(offsets)
         self.scan(*self._split)
 
-    def number(self, cell: int) -> str:
-        """Settle a cell that the scanner left. Returns what is wrong with it, if anything."""
-        text = self.buffer[self.edges[2 * cell] : self.edges[2 * cell + 1]].decode(errors="replace")
+    def parse_cell(self, cell: int) -> Problem | None:
+        """Parse a cell that the fast scanner could not. Returns what is wrong with it, if anything."""
+        start, stop = self.edges[2 * cell : 2 * cell + 2].tolist()
+        text = self.buffer[start:stop].decode(errors="replace")
         value = parse_number(text)
         if value is None or math.isnan(value) or not any(map(str.isdigit, text)):
-            return f"{self.word(self.edges[2 * cell])!r} holds no finite number"
+            return Problem(self.cell_start(start), f"{self.word(start)!r} holds no finite number.")
         if abs(value) > self._largest:
-            return f"{text[:60]} is too large for {self.dtype}" + " (pass dtype='float64')" * (self.dtype != FLOAT64)
+            advice = " (pass dtype='float64')" * (self.dtype != FLOAT64)
+            return Problem(self.cell_start(start), f"{text[:60]} is too large for {self.dtype}{advice}.", TooLargeError)
         self.values[cell] = value
-        return ""
+        return None
 
     def large_cells(self) -> Array:
         """The cells whose numbers are so large that float32 may have changed a whole one."""

@@ -207,3 +207,17 @@ def test_a_file_of_many_reads(write, pack):
     assert np.array_equal(sources.npy(write(pack(content))).access.columns[0]["features"], values)
     with pytest.raises(DataError, match=f"byte {len(content)}: the file goes on"):
         sources.npy(write(pack(content + b"\0")))
+
+
+@pytest.mark.parametrize("kind", [pa.timestamp("ns"), pa.timestamp("ns", "UTC"), pa.duration("ns"), pa.time64("ns")])
+def test_times_a_nanosecond_apart_are_different_categories(tmp_path, kind):
+    pa.parquet.write_table(pa.table({"time": pa.array([1000, 1001, 1000, 1002], kind)}), tmp_path / "table")
+    rows = everything(sources.parquet(tmp_path / "table", label=None, categorical=["time"]))["features"]
+    assert rows.shape == (4, 3)
+    assert (rows @ rows.T).tolist() == [[1, 0, 1, 0], [0, 1, 0, 0], [1, 0, 1, 0], [0, 0, 0, 1]]
+
+
+def test_a_time_has_one_name_in_every_unit(tmp_path):
+    for unit, count in (("us", 10**6), ("ns", 10**9)):
+        pa.parquet.write_table(pa.table({"x": [1], "y": pa.array([count], pa.timestamp(unit))}), tmp_path / unit)
+        assert sources.parquet(tmp_path / unit, label="y").classes == ["1970-01-01 00:00:01"]

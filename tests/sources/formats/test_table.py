@@ -303,3 +303,12 @@ def test_a_decimal_comma_far_down(write):
 def test_a_filling_that_would_overflow_is_refused(write):
     with pytest.raises(ArgumentError, match="too large for float16"):
         sources.table(write("1,2\n0,\n"), label=0, missing=1e5, dtype="float16")
+
+
+def test_blocks_stay_small_when_a_column_is_made_one_hot(write):
+    path = write("".join(f"{row},c{row % 1000:03},{row % 3}\n" for row in range(3000)))
+    options = {"label": 2, "categorical": [1]}
+    blocks = [everything(block) for block in sources.in_blocks(sources.table, path, **options)]
+    assert max(block["features"].nbytes for block in blocks) <= 4 << 20
+    for name, rows in everything(sources.table(path, **options)).items():
+        assert np.array_equal(np.concatenate([block[name] for block in blocks]), rows)

@@ -11,29 +11,30 @@ from reader.errors import DataError, DataWarning
 from reader.sources.formats.ctf_files.streams import Samples
 from reader.sources.text import fields
 from reader.sources.text.fields import BEGINS, COUNT, FIRST, GREATEST, KIND, LINE, ODD, START
-from reader.sources.text.scanning import Chunk, first_at_least, odd_pair
+from reader.sources.text.scanning import Chunk, Problem, first_at_least, odd_pair
 from reader.support.dtypes import Array
 
 _NUMBER = rb"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _GLUED, _NEXT_SIGN = re.compile(rb"[+-]?%b(?:[+-]%b)+" % (_NUMBER, _NUMBER)), re.compile(rb"(?<=[\d.])[+-]")
-Problem = tuple[int, str]
-"""A byte's offset, and what is wrong there."""
 
 
 class Complaints:
     def __init__(self, most: int) -> None:
         self._most, self._count, self.first = most, 0, ""
+        self._error = DataError
 
     @property
     def room(self) -> int:
         return self._most - self._count
 
-    def add(self, count: int, first: str) -> None:
-        self._count, self.first = self._count + count, self.first or first
+    def add(self, count: int, first: str, error: type[DataError] = DataError) -> None:
+        self._count += count
+        if not self.first:
+            self.first, self._error = first, error
         if self._count > self._most:
             if self._most:
-                raise DataError(f"{self.first} This is the first of more than the {self._most} errors allowed.")
-            raise DataError(
+                raise self._error(f"{self.first} This is the first of more than the {self._most} errors allowed.")
+            raise self._error(
                 f"{self.first} Mend the line. If its sequence has other samples, max_errors= can drop this one."
             )
 
@@ -58,9 +59,9 @@ def sound_fields(chunk: Chunk, owners: Array, streams: Sequence[Samples], compla
     bad, problems = np.zeros(len(owners), bool), list[Problem]()
     at = chunk.fields[:, FIRST].searchsorted(chunk.odd, "right") - 1 if len(chunk.odd) else chunk.odd
     for cell, field in zip(chunk.odd[owners[at] >= 0].tolist(), at[owners[at] >= 0].tolist()):
-        if not bad[field] and (problem := chunk.number(cell)):
+        if not bad[field] and (problem := chunk.parse_cell(cell)):
             bad[field] = True
-            problems += [] if problems else [(chunk.cell_start(int(chunk.edges[2 * cell])), f"{problem}.")]
+            problems += [] if problems else [problem]
             if not complaints.room:
                 break
     kept, filled = [], np.zeros(len(chunk.lines), bool)
@@ -77,8 +78,8 @@ def sound_fields(chunk: Chunk, owners: Array, streams: Sequence[Samples], compla
     if not filled.all():
         problems += _empty_line(chunk, int(filled.argmin()), bad, streams)
     if problems:
-        offset, problem = min(problems, key=lambda entry: entry[0])
-        complaints.add(int(bad.sum() + (~filled).sum()), f"{chunk.place(offset)}: {problem}")
+        offset, message, error = min(problems, key=lambda problem: problem.offset)
+        complaints.add(int(bad.sum() + (~filled).sum()), f"{chunk.place(offset)}: {message}", error)
     return kept
 
 
@@ -89,16 +90,21 @@ def _faults(chunk: Chunk, stream: Samples, rows: Array) -> Iterator[tuple[Array,
 
     def at_cell(number: int, problem: str, row: Array) -> Problem:
         offset = chunk.cell_start(int(chunk.edges[2 * (row[FIRST] + number)]))
-        return offset, problem.replace("{cell}", repr(chunk.word(offset)), 1)
+        return Problem(offset, problem.replace("{cell}", repr(chunk.word(offset)), 1))
 
     def too_wide(row: Array) -> Problem:
         offset = first_at_least(chunk, row, dim)
-        return offset, f"{chunk.word(offset)!r} lies past the dim of {alias!r}, which is {dim}. Indices start at 0."
+        return Problem(
+            offset, f"{chunk.word(offset)!r} lies past the dim of {alias!r}, which is {dim}. Indices start at 0."
+        )
 
-    yield np.diff(rows[:, LINE], prepend=-1) == 0, lambda row: (int(row[START]), f"{alias!r} is on this line twice.")
+    yield (
+        np.diff(rows[:, LINE], prepend=-1) == 0,
+        lambda row: Problem(int(row[START]), f"{alias!r} is on this line twice."),
+    )
     if stream.format == "sparse":
         yield kinds == fields.DENSE, partial(at_cell, 0, f"{{cell}} is not index:value, but {alias!r} is sparse.")
-        yield rows[:, ODD] >= 0, lambda row: (int(row[ODD]), f"{odd_pair(chunk, int(row[ODD]))[1]}.")
+        yield rows[:, ODD] >= 0, lambda row: Problem(int(row[ODD]), f"{odd_pair(chunk, int(row[ODD]))[1]}.")
         yield (rows[:, GREATEST] >= dim) & (rows[:, ODD] < 0), too_wide
     else:
         yield kinds >= fields.SPARSE, partial(at_cell, 0, f"{{cell}} is index:value, but {alias!r} is dense.")
@@ -108,7 +114,9 @@ def _faults(chunk: Chunk, stream: Samples, rows: Array) -> Iterator[tuple[Array,
 def _empty_line(chunk: Chunk, line: int, bad: Array, streams: Sequence[Samples]) -> list[Problem]:
     begins = int(chunk.lines[line, BEGINS])
     if line not in chunk.fields[:, LINE]:
-        return [(begins, "a line is a sequence's number if any, and then |name values. A comment starts with |#.")]
+        return [
+            Problem(begins, "a line is a sequence's number if any, and then |name values. A comment starts with |#.")
+        ]
     if bad[chunk.fields[:, LINE] == line].any():
         return []
-    return [(begins, f"the line has none of the streams {[stream.wanted.alias for stream in streams]}.")]
+    return [Problem(begins, f"the line has none of the streams {[stream.wanted.alias for stream in streams]}.")]

@@ -1,4 +1,4 @@
-"""What text and columnar tables share: the request, and making a source of the files' matrices."""
+"""What text and columnar tables share: the options, and making a source of the files' matrices."""
 
 import math
 import warnings
@@ -26,7 +26,7 @@ from reader.support.arguments import one_of
 from reader.support.dtypes import Array, DType, overflow_threshold
 
 
-class Request(NamedTuple):
+class TableOptions(NamedTuple):
     selection: Selection
     several_labels: bool
     classes: Any
@@ -58,7 +58,7 @@ class Request(NamedTuple):
         categories: Any,
         dtype: Any,
         missing: Any,
-    ) -> "Request":
+    ) -> "TableOptions":
         is_category = one_of("label_type", label_type, ("category", "regression")) == "category"
         if classes is not None and (label is None or not is_category):
             raise ArgumentError("classes= names category labels, but this table is to have none.")
@@ -114,28 +114,33 @@ def _counts(body: Body, least: int) -> Array:
 class Assembly:
     """Numbers the labels and categories of some files, once all their rows have been seen."""
 
-    def __init__(self, parts: list[Part], vocabularies: list[Vocabulary], request: Request) -> None:
+    def __init__(self, parts: list[Part], vocabularies: list[Vocabulary], options: TableOptions) -> None:
         _check_alike(parts)
-        _report_missing(parts, request)
-        self._request, self._columns, number = request, parts[0].columns, parts[0].number
+        _report_missing(parts, options)
+        self._options, self._columns, number = options, parts[0].columns, parts[0].number
         self._numbering = None
-        if self._columns.labels and request.selection.label_is_text:
+        if self._columns.labels and options.selection.label_is_text:
             labels, *vocabularies = vocabularies
-            self._numbering = number_labels(labels, request.classes, number, partial(_label_counts, parts, labels))
+            self._numbering = number_labels(labels, options.classes, number, partial(_label_counts, parts, labels))
         self._encoder = Encoder(self._columns, vocabularies, number)
         self._feature_names = self._encoder.feature_names()
-        for names in request.like:
+        for names in options.like:
             refuse_reordered(self._feature_names, names, parts[0].path)
+
+    @property
+    def row_bytes(self) -> int:
+        """The size of one row's features, once its categories are one-hot."""
+        return max(len(self._feature_names), 1) * self._options.dtype.itemsize
 
     def source(self, bodies: Iterable[Body]) -> Source:
         return concat(*map(self._arrays, bodies))
 
     def _arrays(self, body: Body) -> Source:
-        streams, numbering = {"features": self._encoder.features(body, self._request.fill)}, self._numbering
+        streams, numbering = {"features": self._encoder.features(body, self._options.fill)}, self._numbering
         if numbering:
             streams["labels"] = numbering.ids.take(body.codes[:, 0])
         elif self._columns.labels:
-            one = body.responses.shape[1] == 1 and not self._request.several_labels
+            one = body.responses.shape[1] == 1 and not self._options.several_labels
             streams["labels"] = body.responses[:, 0] if one else body.responses
         classes = numbering.classes if numbering else None
         return Arrays(streams, classes, categories=self._encoder.categories, feature_names=self._feature_names)
@@ -168,12 +173,12 @@ def _check_alike(parts: list[Part]) -> None:
             )
 
 
-def _report_missing(parts: list[Part], request: Request) -> None:
+def _report_missing(parts: list[Part], options: TableOptions) -> None:
     count = sum(part.body.missing for part in parts)
     if not any(len(part.body.features) for part in parts):
         why = "every row has a missing cell, so missing='drop' leaves none" if count else "the file holds no rows"
         raise DataError(f"{parts[0].path}: {why}.")
-    if count and request.warns:
+    if count and options.warns:
         first = next(part.body.first_missing for part in parts if part.body.missing)
         warnings.warn(
             f"{first}: this is the first of {count} missing cell(s), which are read as NaN. "

@@ -8,6 +8,7 @@ from reader.errors import DataError
 from reader.sources.formats.tables.columns import ColumnError, Columns
 from reader.sources.formats.tables.layout import Layout
 from reader.sources.labels.vocabulary import missing_label
+from reader.sources.rounding import TooLargeError
 from reader.sources.text.missing import MISSING_NUMBER
 from reader.support.dtypes import DType, overflow_threshold
 
@@ -53,7 +54,9 @@ class Cells:
         if math.isnan(value) and column in self._columns.responses:
             raise missing_label(self.place(line, column), cell)
         if self.largest < abs(value) < math.inf:
-            raise DataError(f"{self.place(line, column)}: {cell} is too large for {self._dtype}. Pass dtype='float64'.")
+            raise TooLargeError(
+                f"{self.place(line, column)}: {cell} is too large for {self._dtype}. Pass dtype='float64'."
+            )
         return value
 
     def _advice(self, cell: str, line: int, column: int) -> str:

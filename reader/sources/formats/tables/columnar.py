@@ -1,11 +1,11 @@
 """Parquet and Arrow files, through PyArrow, with the options of a text table."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,15 +14,24 @@ from reader.execution.threads import run_parallel
 from reader.sources.base import Source
 from reader.sources.files import BLOCK_BYTES, FilePaths, as_paths
 from reader.sources.formats.detection import refuse_other_format
-from reader.sources.formats.tables.assembly import Part, Request
+from reader.sources.formats.tables.assembly import Part, TableOptions
 from reader.sources.formats.tables.body import NO_CODE, Body
-from reader.sources.formats.tables.columns import ColumnError, Columns, Heading, hardly_repeats, index_columns
-from reader.sources.formats.tables.passes import read_blocks, read_sample, read_whole
+from reader.sources.formats.tables.columns import (
+    Categories,
+    Column,
+    ColumnError,
+    Columns,
+    Heading,
+    hardly_repeats,
+    index_columns,
+)
+from reader.sources.formats.tables.passes import read_blocks, read_whole
+from reader.sources.labels.classes import Classes, LabelType
 from reader.sources.labels.vocabulary import Vocabulary, missing_label
-from reader.sources.rounding import RoundingCheck
+from reader.sources.rounding import RoundingCheck, TooLargeError
 from reader.sources.text.missing import MISSING_TEXT
 from reader.sources.text.numbers import parse_number
-from reader.support.dtypes import Array, overflow_threshold
+from reader.support.dtypes import Array, FloatType, overflow_threshold
 from reader.support.extras import from_extra
 from reader.support.machine import cores
 from reader.support.progress import showing_progress
@@ -35,58 +44,69 @@ _BATCH_ROWS = 1 << 16
 def parquet(
     path: FilePaths,
     *,
-    label: Any,
-    features: Any = None,
-    label_type: str = "category",
-    classes: Any = None,
-    categorical: Any = None,
-    categories: Any = None,
-    dtype: Any = None,
-    missing: str | float | None = None,
+    label: Column | Sequence[Column] | None,
+    features: Sequence[Column] | slice | None = None,
+    label_type: LabelType = "category",
+    classes: Classes | None = None,
+    categorical: Sequence[Column] | None = None,
+    categories: Categories | None = None,
+    dtype: FloatType | None = None,
+    missing: Literal["drop"] | float | None = None,
 ) -> Source:
     """A Parquet, Arrow or Feather file, or a list of them. A column of equally long lists gives as many features."""
-    return read_whole(*_files(**locals()))
+    files, options = columnar_tables(
+        path,
+        label=label,
+        features=features,
+        label_type=label_type,
+        classes=classes,
+        categorical=categorical,
+        categories=categories,
+        dtype=dtype,
+        missing=missing,
+    )
+    return read_whole(files, options)
 
 
 def parquet_blocks(path: FilePaths, **options: Any) -> Iterator[Source]:
-    return read_blocks(*_files(path, **options))
+    return read_blocks(*columnar_tables(path, **options))
 
 
-def parquet_sample(path: FilePaths, **options: Any) -> Source:
-    return read_sample(*_files(path, **{**(parquet.__kwdefaults__ or {}), **options}))
-
-
-def _files(path: FilePaths, **wanted: Any) -> tuple[list["_ColumnarTable"], Request]:
-    request = Request.checked(**wanted)
-    return [_ColumnarTable(file, request) for file in as_paths("path", path)], request
+def columnar_tables(path: FilePaths, **arguments: Any) -> tuple[list["_ColumnarTable"], TableOptions]:
+    options = TableOptions.checked(**arguments)
+    return [_ColumnarTable(file, options) for file in as_paths("path", path)], options
 
 
 def columnar_heading(path: Path, named: frozenset[str]) -> Heading:
     with _opened(path, named) as file:
         text = [column for column, numeric in enumerate(file.heading.numeric) if not numeric]
-        first = next(file.batches(text), {}) if text else {}
-        free = (column for column, cells in first.items() if hardly_repeats(list(map(str, cells[:400].to_pylist()))))
-        nested = (column for column in text if file.arrow.types.is_nested(file.schema.types[column]))
+        nested = [column for column in text if file.arrow.types.is_nested(file.schema.types[column])]
+        flat = [column for column in text if column not in nested]
+        first = next(file.batches(flat), {}) if flat else {}
+        values = {column: _python_values(file.arrow, cells[:400]) for column, cells in first.items()}
+        free = (column for column, cells in values.items() if hardly_repeats(list(map(str, cells))))
         return file.heading._replace(free_text=frozenset({*free, *nested}))
 
 
 class _ColumnarTable(NamedTuple):
     path: Path
-    request: Request
+    options: TableOptions
 
     def parts(self, vocabularies: list[Vocabulary], in_blocks: bool) -> Iterator[Part]:
-        path, request = self
-        with _opened(path, request.selection.names) as file, showing_progress(path) as show:
-            columns = Columns(path, file.heading, request.selection)
+        path, options = self
+        with _opened(path, options.selection.names) as file, showing_progress(path) as show:
+            columns = Columns(path, file.heading, options.selection)
             vocabularies += [Vocabulary() for _ in columns.text[len(vocabularies) :]]
-            filler = _Filler(file, columns, request, vocabularies)
+            filler = _Filler(file, columns, options, vocabularies)
             for batch in file.batches(sorted(columns.features + columns.labels), small=in_blocks):
                 show(filler.add(batch, 0 if in_blocks else file.rows) / max(file.rows, 1))
                 if in_blocks:
                     yield Part(path, columns, filler.take(), parse_number)
             yield Part(path, columns, filler.take(), parse_number)
 
-    def settle(self, vocabularies: list[Vocabulary], take: Callable[[Iterator[Part]], Part], in_blocks: bool) -> Part:
+    def first_pass(
+        self, vocabularies: list[Vocabulary], take: Callable[[Iterator[Part]], Part], in_blocks: bool
+    ) -> Part:
         return take(self.parts(vocabularies, in_blocks))
 
 
@@ -160,6 +180,19 @@ class _File:
                 yield {column: batch.column(name) for column, name in zip(wanted, names)}
 
 
+def _python_values(arrow: Any, cells: Any) -> list[Any]:
+    """Convert an Arrow array to a list. A time with nanoseconds becomes text, since `datetime` cannot hold it."""
+    cells = cells.dictionary_decode() if arrow.types.is_dictionary(cells.type) else cells
+    if getattr(cells.type, "unit", None) != "ns":
+        return list(cells.to_pylist())
+    if arrow.types.is_timestamp(cells.type):
+        microseconds = arrow.timestamp("us", cells.type.tz)
+    else:
+        microseconds = arrow.duration("us") if arrow.types.is_duration(cells.type) else arrow.time64("us")
+    forms = (cells.cast(kind, safe=False).to_pylist() for kind in (arrow.int64(), arrow.string(), microseconds))
+    return [text if count and count % 1000 else value for count, text, value in zip(*forms)]
+
+
 def _class_names(metadata: dict[bytes, bytes], column: str) -> list[str] | None:
     """The names that Hugging Face's datasets store for a column of class ids."""
     with suppress(KeyError, TypeError, ValueError):
@@ -179,11 +212,11 @@ def _opened(path: Path, named: frozenset[str]) -> Iterator[_File]:
 
 
 class _Filler:
-    def __init__(self, file: _File, columns: Columns, request: Request, vocabularies: list[Vocabulary]) -> None:
-        self._file, self._columns, self._request, self._vocabularies = file, columns, request, vocabularies
+    def __init__(self, file: _File, columns: Columns, options: TableOptions, vocabularies: list[Vocabulary]) -> None:
+        self._file, self._columns, self._options, self._vocabularies = file, columns, options, vocabularies
         self._matrices: list[Array] = []
         self._read = self._kept = self._missing = 0
-        self._first_missing, self._rounding = "", request.rounding_check()
+        self._first_missing, self._rounding = "", options.rounding_check()
         for column, vocabulary in zip(columns.text, vocabularies):
             names = file.heading.class_names.get(column)
             if vocabulary.codes and names != vocabulary.names:
@@ -205,12 +238,12 @@ class _Filler:
 
     def add(self, batch: dict[int, Any], room: int) -> int:
         """`room` is how many rows may come before the next `take`. Returns the rows read so far."""
-        columns, count, fill = self._columns, len(next(iter(batch.values()))), self._request.fill
+        columns, count, fill = self._columns, len(next(iter(batch.values()))), self._options.fill
         groups = [[self._numbers(batch[c], c) for c in members] for members in (columns.numeric, columns.responses)]
         if self._rounding:
             self._rounding.refuse()
         groups.append([self._codes(batch[c], c, words) for c, words in zip(columns.text, self._vocabularies)])
-        dtypes = self._request.dtype, self._request.dtype, np.dtype(np.int32)
+        dtypes = self._options.dtype, self._options.dtype, np.dtype(np.int32)
         # The header's row count only sizes untouched pages.
         self._matrices = self._matrices or [
             np.empty((max(room, count), sum(c.shape[1] for c in g)), t) for g, t in zip(groups, dtypes)
@@ -230,12 +263,12 @@ class _Filler:
 
     def _whole_rows(self, batch: list[Array]) -> Array:
         """Which have no missing cell. It refuses a missing label, and a number that is too large."""
-        columns, dtype, whole = self._columns, self._request.dtype, np.ones(len(batch[0]), bool)
+        columns, dtype, whole = self._columns, self._options.dtype, np.ones(len(batch[0]), bool)
         for column, cells in zip(columns.numeric + columns.responses, batch):
             too_large = (np.abs(cells, dtype=float) >= overflow_threshold(dtype)) & np.isfinite(cells)
             if too_large.any():
                 place = self._place(self._read + int(too_large.any(axis=1).argmax()), column)
-                raise DataError(f"{place}: the number is too large for {dtype}. Pass dtype='float64'.")
+                raise TooLargeError(f"{place}: the number is too large for {dtype}. Pass dtype='float64'.")
         for column, cells in zip(columns.numeric + columns.responses + columns.text, batch):
             gaps = cells == NO_CODE if column in columns.text else cells != cells
             if gaps.any():
@@ -292,10 +325,11 @@ class _Filler:
             raise ColumnError(f"{self._place(self._read, column)} holds {cells.type}, which is no class.", column)
         encoded = cells if hasattr(cells, "dictionary") else cells.dictionary_encode()
         indices = encoded.indices.cast(self._file.arrow.int64()).fill_null(-1).to_numpy()
-        words, codes = encoded.dictionary.to_pylist(), np.full(len(encoded.dictionary) + 1, NO_CODE, np.int32)
+        words = _python_values(self._file.arrow, encoded.dictionary)
+        codes = np.full(len(words) + 1, NO_CODE, np.int32)
         first_rows = dict(zip(*(part.tolist() for part in np.unique(indices, return_index=True))))
         # pandas lists every class of a categorical label, so a file that lacks some still agrees with the others.
-        is_label = column in self._columns.labels and self._request.classes is None
+        is_label = column in self._columns.labels and self._options.classes is None
         if is_label and self._columns.name(column) in self._file.declares_categories:
             first_rows = {
                 i: 0 for i, w in enumerate(words) if isinstance(w, str) and w not in MISSING_TEXT

@@ -4,12 +4,18 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from reader.errors import ArgumentError, DataError
+from reader.sources.base import Source
 from reader.support.arguments import suggest, whole_number
+
+Column: TypeAlias = int | str
+"""A column's index or name."""
+Categories: TypeAlias = Source | Mapping[Any, Sequence[str] | Sequence[int]]
+"""A table to take the categories from, or a list of them for each column."""
 
 _STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)*")
 _LEADING_INDEX = re.compile(rf"|Unnamed: \d+|\.\.\.1|row[._]?names|{_STORED_INDEX.pattern}")

@@ -4,24 +4,24 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Source
 from reader.sources.files import FilePaths, as_paths
 from reader.sources.formats.detection import refuse_other_format
-from reader.sources.formats.tables.assembly import Part, Request
+from reader.sources.formats.tables.assembly import Part, TableOptions
 from reader.sources.formats.tables.body import BodyReader
 from reader.sources.formats.tables.cells import LateComma, WidthError
-from reader.sources.formats.tables.columns import Columns, Heading
+from reader.sources.formats.tables.columns import Categories, Column, Columns, Heading
 from reader.sources.formats.tables.dialect import TAB, TAB_RUNS, USUAL_SEPARATORS, WHITESPACE, Separator
 from reader.sources.formats.tables.layout import Hints, read_layout
-from reader.sources.formats.tables.passes import read_blocks, read_sample, read_whole
+from reader.sources.formats.tables.passes import read_blocks, read_whole
+from reader.sources.labels.classes import Classes, LabelType
 from reader.sources.labels.vocabulary import Vocabulary
 from reader.sources.text.chunks import open_text
 from reader.support.arguments import flag, whole_number
-
-Column = int | str
+from reader.support.dtypes import FloatType
 
 
 def table(
@@ -29,13 +29,13 @@ def table(
     *,
     label: Column | Sequence[Column] | None,
     features: Sequence[Column] | slice | None = None,
-    label_type: str = "category",
-    classes: Any = None,
+    label_type: LabelType = "category",
+    classes: Classes | None = None,
     categorical: Sequence[Column] | None = None,
-    categories: Any = None,
-    dtype: Any = None,
-    missing: str | float | None = None,
-    delimiter: Any = None,
+    categories: Categories | None = None,
+    dtype: FloatType | None = None,
+    missing: Literal["drop"] | float | None = None,
+    delimiter: str | tuple[Separator, ...] | None = None,
     decimal: str | None = None,
     thousands: str | None = None,
     header: bool | None = None,
@@ -45,20 +45,35 @@ def table(
     encoding: str = "utf-8",
 ) -> Source:
     """A text table, or a list of them, read into memory. docs/formats.md describes every option."""
-    return read_whole(*_files(**locals()))
+    files, options = text_tables(
+        path,
+        delimiter=delimiter,
+        decimal=decimal,
+        thousands=thousands,
+        header=header,
+        skip_lines=skip_lines,
+        comment=comment,
+        quote=quote,
+        encoding=encoding,
+        label=label,
+        features=features,
+        label_type=label_type,
+        classes=classes,
+        categorical=categorical,
+        categories=categories,
+        dtype=dtype,
+        missing=missing,
+    )
+    return read_whole(files, options)
 
 
 def table_blocks(path: FilePaths, **options: Any) -> Iterator[Source]:
-    return read_blocks(*_files(path, **options))
+    return read_blocks(*text_tables(path, **options))
 
 
-def table_sample(path: FilePaths, **options: Any) -> Source:
-    return read_sample(*_files(path, **{**(table.__kwdefaults__ or {}), **options}))
-
-
-def _files(
+def text_tables(
     path: FilePaths,
-    delimiter: Any,
+    delimiter: str | tuple[Separator, ...] | None,
     decimal: str | None,
     thousands: str | None,
     header: bool | None,
@@ -66,9 +81,9 @@ def _files(
     comment: str | None,
     quote: str | None,
     encoding: str,
-    **wanted: Any,
-) -> tuple[list["_TextTable"], Request]:
-    request = Request.checked(**wanted)
+    **arguments: Any,
+) -> tuple[list["_TextTable"], TableOptions]:
+    options = TableOptions.checked(**arguments)
     hints = Hints(
         _separators(delimiter),
         _mark("decimal", decimal),
@@ -78,13 +93,13 @@ def _files(
         header if header is None else flag("header", header),
         whole_number("skip_lines", skip_lines),
         encoding,
-        request.selection.names,
+        options.selection.names,
     )
     if decimal is not None and decimal == thousands:
         raise ArgumentError(f"decimal and thousands are both {decimal!r}; they must differ.")
     if quote is not None and (quote in (decimal, thousands, comment) or quote == delimiter or quote in ".,;| \t"):
         raise ArgumentError(f"quote={quote!r} has another meaning in a table. Give one such as '\"', or None.")
-    return [_TextTable(file, hints, request) for file in as_paths("path", path)], request
+    return [_TextTable(file, hints, options) for file in as_paths("path", path)], options
 
 
 def text_heading(path: Path, delimiter: str | None = None, **options: Any) -> Heading:
@@ -95,23 +110,25 @@ def text_heading(path: Path, delimiter: str | None = None, **options: Any) -> He
 
 
 class _TextTable:
-    def __init__(self, path: Path, hints: Hints, request: Request) -> None:
-        self._path, self._hints, self._request = path, hints, request
+    def __init__(self, path: Path, hints: Hints, options: TableOptions) -> None:
+        self._path, self._hints, self._options = path, hints, options
 
     def parts(self, vocabularies: list[Vocabulary], in_blocks: bool) -> Iterator[Part]:
-        path, encoding, request = self._path, self._hints.encoding, self._request
+        path, encoding, options = self._path, self._hints.encoding, self._options
         refuse_other_format(path, "table")
         with open_text(path, encoding) as file:
             layout = self._layout = read_layout(file, self._hints)
-            columns = Columns(path, layout.heading, request.selection)
+            columns = Columns(path, layout.heading, options.selection)
             vocabularies += [Vocabulary() for _ in columns.text[len(vocabularies) :]]
             reader = BodyReader(
-                file, layout, columns, request.dtype, vocabularies, self._hints, request.rounding_check()
+                file, layout, columns, options.dtype, vocabularies, self._hints, options.rounding_check()
             )
-            for body in reader.read(request.fill, in_blocks=in_blocks):
+            for body in reader.read(options.fill, in_blocks=in_blocks):
                 yield Part(path, columns, body, layout.dialect.number)
 
-    def settle(self, vocabularies: list[Vocabulary], take: Callable[[Iterator[Part]], Part], in_blocks: bool) -> Part:
+    def first_pass(
+        self, vocabularies: list[Vocabulary], take: Callable[[Iterator[Part]], Part], in_blocks: bool
+    ) -> Part:
         known, hints = [len(vocabulary.places) for vocabulary in vocabularies], self._hints
         try:
             return take(self.parts(vocabularies, in_blocks))
@@ -132,7 +149,7 @@ class _TextTable:
         for vocabulary, count in zip(vocabularies, known):
             vocabulary.forget_after(count)
         try:
-            return self.settle(vocabularies, take, in_blocks)
+            return self.first_pass(vocabularies, take, in_blocks)
         except DataError as error:
             further = isinstance(first, WidthError) and getattr(error, "line", math.inf) > first.line
             raise (error if further else first) from None
@@ -145,7 +162,7 @@ def _mark(name: str, value: Any) -> str | None:
     return value if plain else None
 
 
-def _separators(delimiter: Any) -> tuple[Separator, ...]:
+def _separators(delimiter: str | tuple[Separator, ...] | None) -> tuple[Separator, ...]:
     if delimiter is None:
         return USUAL_SEPARATORS
     if isinstance(delimiter, tuple) and delimiter and all(isinstance(item, Separator) for item in delimiter):
