@@ -14,7 +14,17 @@ NO_ROWS = np.empty((0, 0), np.float32)
 
 
 class Minibatch(dict[str, Any]):
-    """Stream names to arrays with one sample a row. Yours to keep and to write to."""
+    """A dict from stream name to an array with one sample a row. You may keep it and write to its arrays.
+
+    A `DataReader` makes it. `ids`, `size`, `global_size`, `global_samples` and `sweep_end` describe it.
+
+    Examples
+    --------
+    >>> from reader import DataReader, sources
+    >>> minibatch = DataReader(sources.arrays(labels=[7, 8, 9]), 2, shuffle=False).GetMinibatch()
+    >>> minibatch["labels"].tolist(), minibatch.ids.tolist(), minibatch.sweep_end
+    ([7, 8], [0, 1], False)
+    """
 
     __slots__ = ("_run", "_step")
 
@@ -25,44 +35,44 @@ class Minibatch(dict[str, Any]):
 
     @property
     def ids(self) -> Ids:
-        """The source rows, as host int64."""
+        """The index in the source of each row, as a NumPy int64 array."""
         ids, first, size = self._run[:3]
         first += self._step * size
         return ids[first : first + size]
 
     @property
     def size(self) -> int:
-        """Rows on this rank. A sequence is one row."""
+        """The number of rows on this rank. A sequence is one row."""
         return self._run[2]
 
     @property
     def global_size(self) -> int:
-        """Rows over all ranks."""
+        """The number of rows over all ranks."""
         return self._run[3]
 
     @property
     def global_samples(self) -> int:
-        """What `minibatch_size` counts, over all ranks. Without sequences, that is `global_size`."""
+        """The size over all ranks, in the units of `minibatch_size`. Without sequences, it equals `global_size`."""
         return self._run[5]
 
     @property
     def sweep_end(self) -> bool:
-        """Whether this is the last minibatch to hold any of some sweep."""
+        """Whether this minibatch completes a sweep, which is one pass over the data."""
         return self._step in self._run[4]
 
     def to(self, *args: Any, **kwargs: Any) -> "Minibatch":
-        """With `to` applied to each tensor. Lightning moves a batch this way, which keeps its attributes."""
+        """Return a minibatch with `Tensor.to(*args, **kwargs)` applied to each tensor. Lightning calls this."""
         return self.holding({k: rows.to(*args, **kwargs) if hasattr(rows, "to") else rows for k, rows in self.items()})
 
     def holding(self, streams: Mapping[str, Any]) -> "Minibatch":
-        """A minibatch of these streams, with the same `ids` and sizes."""
+        """Return a minibatch of other streams, with the same `ids` and sizes."""
         other = copy.copy(self)
         other.clear()
         other.update(streams)
         return other
 
     def __missing__(self, name: str) -> dict[str, Any]:
-        """The streams `name.x` of a data set's nested items, by what follows the dot."""
+        """Give nested streams by their prefix, so that `minibatch["meta"]["id"]` is the stream `meta.id`."""
         prefix = f"{name}."
         inner = {key.removeprefix(prefix): rows for key, rows in self.items() if str(key).startswith(prefix)}
         if not inner:
@@ -81,7 +91,19 @@ class Minibatch(dict[str, Any]):
 
 
 class Matrix:
-    """CNTK's view of one stream: dimension x samples, column-major. `GetMinibatch` points it at the data."""
+    """CNTK's view of one stream of a minibatch, with one sample a column.
+
+    It starts empty. `DataReader.GetMinibatch` points it at each minibatch's data, with no copy.
+
+    Examples
+    --------
+    >>> from reader import DataReader, Matrix, sources
+    >>> train, features = DataReader(sources.arrays(features=[[1, 2, 3], [4, 5, 6]]), shuffle=False), Matrix()
+    >>> train.StartMinibatchLoop(2, 0)
+    >>> _ = train.GetMinibatch(features)
+    >>> features.shape, features[:, 0].tolist()
+    ((3, 2), [1, 2, 3])
+    """
 
     __slots__ = ("_rows",)
 
@@ -89,17 +111,21 @@ class Matrix:
         self._rows: Any = NO_ROWS
 
     def GetNumRows(self) -> int:
+        """Return the number of values in one sample."""
         return math.prod(self._rows.shape[1:])
 
     def GetNumCols(self) -> int:
+        """Return the number of samples."""
         return int(self._rows.shape[0])
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The number of values in one sample, and the number of samples."""
         return self.GetNumRows(), self.GetNumCols()
 
     @property
     def dtype(self) -> Any:
+        """The type of the values."""
         return self._rows.dtype
 
     @property

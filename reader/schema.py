@@ -32,6 +32,7 @@ class Stream(NamedTuple):
     Examples
     --------
     >>> import numpy as np
+    >>> from reader.sources import Stream
     >>> print(Stream("features", (28, 28), np.dtype("uint8")))
     features: uint8(28, 28)
     """
@@ -56,6 +57,7 @@ class Form(NamedTuple):
 
     Examples
     --------
+    >>> from reader.sources import Form
     >>> print(Form(sequence=True))
     sequences
     """
@@ -89,6 +91,7 @@ class Kind:
 
     Examples
     --------
+    >>> from reader.sources import Kind
     >>> Kind("mask", follows="features").role
     'mask'
     """
@@ -126,6 +129,7 @@ class Schema:
     Examples
     --------
     >>> import numpy as np
+    >>> from reader.sources import Schema, Stream
     >>> schema = Schema((Stream("labels", (), np.dtype("int64")),), classes=["cat", "dog"])
     >>> schema.stream("labels").shape
     ()

@@ -10,6 +10,7 @@ from reader.cntk import syntax
 from reader.cntk.config import Section, read_text
 from reader.errors import ConfigError
 from reader.sources import Source, concat, images
+from reader.sources.formats.pictures.column import Color
 from reader.transforms import Normalize, OneHot
 from reader.transforms.base import as_list
 from reader.transforms.image import Flip, RandomResizedCrop, Resize
@@ -39,7 +40,7 @@ def open_source(reader: Section, files: list[Path] | None) -> tuple[Source, dict
     file = reader.path("file")
     if not files and file is None:
         raise reader.error("file", "names the map file. Add it, or pass file=.")
-    color = "bgr" if channels == 3 else "grey"
+    color: Color = "bgr" if channels == 3 else "grey"
     source = concat(*(images(path, classes=classes, color=color) for path in files or [file or Path()]))
     chain = _geometry(features, (height, width))
     if mean := features.path("meanFile"):

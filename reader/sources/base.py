@@ -35,6 +35,7 @@ class Piece(NamedTuple):
     Examples
     --------
     >>> import numpy as np
+    >>> from reader.sources import Piece
     >>> piece = Piece({"features": np.eye(3)}, rows=np.array([2, 0]))
     """
 
@@ -55,6 +56,7 @@ class Medium(enum.IntEnum):
 
     Examples
     --------
+    >>> from reader.sources import Medium
     >>> max(Medium.MEMORY, Medium.STORAGE).name
     'STORAGE'
     """
@@ -86,6 +88,7 @@ class Access:
 
     Examples
     --------
+    >>> from reader.sources import Access, Medium
     >>> access = Access(Medium.STORAGE, order_defaults={"chunk": 1024, "lanes": 8, "window": 2**18})
     """
 

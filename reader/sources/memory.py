@@ -72,9 +72,24 @@ def _native(dtype: DType) -> DType:
 
 
 def arrays(**streams: Any) -> Source:
-    """Streams with one sample a row, from arrays, memory maps, host tensors, lists or SciPy's sparse matrices.
+    """Make a source of data in memory. Arrays and CSR matrices are not copied.
 
-    A list whose items differ in length holds sequences. Arrays and CSR matrices are not copied.
+    Parameters
+    ----------
+    **streams : array_like, sparse matrix or Sequences
+        Each stream by its name, with one sample a row: an array, a memory map, a CPU tensor, a data frame or a list. A
+        list whose items differ in length holds sequences.
+
+    Returns
+    -------
+    Source
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import sources
+    >>> sources.arrays(features=np.zeros((5, 3), np.float32), labels=[0, 1, 1, 0, 2])
+    <source of 5 samples; features: float32(3,), labels: int64()>
     """
     if not streams:
         raise ArgumentError("sources.arrays needs a stream, as in sources.arrays(features=x, labels=y).")
@@ -84,7 +99,25 @@ def arrays(**streams: Any) -> Source:
 
 
 def sequences(items: Any, *, offsets: Any = None) -> Sequences:
-    """For `arrays`: a list of sequences, even if they are equally long, or packed samples and their `offsets`."""
+    """Mark data as sequences for `arrays`, even if they are all equally long.
+
+    Parameters
+    ----------
+    items : array_like
+        A list of sequences or, with `offsets`, all their samples end to end.
+    offsets : array_like of int, optional
+        Where each sequence starts, and lastly the number of samples.
+
+    Returns
+    -------
+    Sequences
+
+    Examples
+    --------
+    >>> from reader import sources
+    >>> sources.arrays(tokens=sources.sequences([4, 5, 6, 7], offsets=[0, 1, 4]))
+    <source of 2 samples; tokens: int64() as sequences>
+    """
     if offsets is None:
         return _packed("sequences", items)
     samples, given = _as_column("sequences", items), _as_array("offsets", offsets)

@@ -80,7 +80,24 @@ class Sparse:
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
-    """Sequence i is `samples[offsets[i] : offsets[i + 1]]`. Indexing and iterating give them one by one."""
+    """Sequences of different lengths, packed end to end. Index or iterate to get them one by one.
+
+    A minibatch holds a stream of sequences in this form, unless the stream has a `Pad`.
+
+    Parameters
+    ----------
+    offsets : numpy.ndarray of int64
+        Sequence i is `samples[offsets[i] : offsets[i + 1]]`.
+    samples : array or sparse matrix
+        The samples of all sequences.
+
+    Examples
+    --------
+    >>> from reader import sources
+    >>> words = sources.sequences([[4], [5, 6, 7]])
+    >>> words.lengths.tolist(), words[1].tolist()
+    ([1, 3], [5, 6, 7])
+    """
 
     offsets: Ids
     samples: Any
@@ -99,6 +116,7 @@ class Sequences:
 
     @property
     def lengths(self) -> Ids:
+        """The number of samples in each sequence."""
         return np.diff(self.offsets)
 
     @property
@@ -108,14 +126,17 @@ class Sequences:
 
     @property
     def dtype(self) -> DType:
+        """The type of the samples."""
         dtype: DType = self.samples.dtype
         return dtype
 
     @property
     def nbytes(self) -> int:
+        """The memory that the samples and offsets take."""
         return self.offsets.nbytes + int(self.samples.nbytes)
 
     def holding(self, samples: Any) -> Self:
+        """Return sequences of the same lengths with other samples."""
         return replace(self, samples=samples)
 
 

@@ -1,6 +1,5 @@
-"""The public names are what they seem, and their examples run."""
+"""The public names are what they seem."""
 
-import doctest
 import pkgutil
 import subprocess
 import sys
@@ -11,7 +10,6 @@ import pytest
 from reader import testing
 
 ROOT = Path(__file__).parents[2]
-PUBLIC = {name: getattr(testing, name) for name in testing.__all__} | {"cases": testing.strategies.cases}
 MODULES = [module.name for module in pkgutil.walk_packages(testing.__path__, "reader.testing.")]
 
 
@@ -35,11 +33,3 @@ def test_check_and_audit_are_functions_whatever_is_imported_first(first):
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT)
     assert result.returncode == 0, result.stderr
-
-
-@pytest.mark.parametrize("name", PUBLIC)
-def test_the_example_runs(name):
-    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {"__name__": "example"}, name, None, 0)
-    failed, attempted = doctest.DocTestRunner(verbose=False).run(example)
-    assert attempted
-    assert not failed

@@ -24,7 +24,27 @@ _BLOCK_READERS: dict[Callable[..., Source], Callable[..., Iterator[Source]]] = {
 
 
 def in_blocks(function: Callable[..., Source], /, *args: Any, **options: Any) -> Iterator[Source]:
-    """The rows of `function(*args, **options)` as one small source after another, for `convert`."""
+    r"""Read a file that is larger than memory as one small source after another, for `convert`.
+
+    Parameters
+    ----------
+    function : callable
+        A function of `reader.sources`, such as `table`. One that cannot read in blocks gives a single source.
+    *args, **options
+        The arguments of that function.
+
+    Returns
+    -------
+    iterator of Source
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from reader import sources
+    >>> _ = Path("rows.csv").write_text("size,kind\n5.1,rose\n4.9,iris\n")
+    >>> len(sources.convert(sources.in_blocks(sources.table, "rows.csv", label="kind"), "rows"))
+    2
+    """
     try:
         call = inspect.signature(function).bind(*args, **options)
     except TypeError as error:

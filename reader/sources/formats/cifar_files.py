@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -32,8 +32,30 @@ _KINDS = {
 }
 
 
-def cifar(paths: FilePaths, *, label: str = "fine") -> Source:
-    """uint8 `features` of shape (3, 32, 32). Classes are named if the data set's list lies beside the first file."""
+def cifar(paths: FilePaths, *, label: Literal["fine", "coarse"] = "fine") -> Source:
+    """Read binary CIFAR-10 or CIFAR-100 into memory, as uint8 `features` of shape (3, 32, 32) and `labels`.
+
+    Classes have names if the data set's list of them is in the first file's folder.
+
+    Parameters
+    ----------
+    paths : path or list of paths
+        The batch files.
+    label : {"fine", "coarse"}
+        "coarse" gives the 20 superclasses of CIFAR-100.
+
+    Returns
+    -------
+    Source
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from reader import sources
+    >>> _ = Path("data_batch_1.bin").write_bytes(bytes([7] + [128] * 3072))
+    >>> sources.cifar("data_batch_1.bin")
+    <source of 1 samples; features: uint8(3, 32, 32), labels: int64()>
+    """
     return concat(*cifar_blocks(paths, label=label))
 
 

@@ -18,7 +18,27 @@ _MOST_AXES = 32
 
 
 def idx(images: FilePath, labels: FilePath | None = None) -> Source:
-    """`features` in the stored type and shape, and whole-number `labels` as int64."""
+    """Read IDX files, the format of MNIST, into memory. They may be gzipped.
+
+    Parameters
+    ----------
+    images : path
+        The file of `features`, which keep their stored type and shape.
+    labels : path, optional
+        The file of `labels`. Whole numbers become int64.
+
+    Returns
+    -------
+    Source
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from reader import sources
+    >>> _ = Path("images.idx").write_bytes(bytes.fromhex("00000802 00000002 00000003 010203 040506"))
+    >>> sources.idx("images.idx").read([1])["features"].tolist()
+    [[4, 5, 6]]
+    """
     return read_all(_openers(images, labels))
 
 

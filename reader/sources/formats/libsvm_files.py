@@ -15,7 +15,7 @@ from reader.native.segments import count_from, offsets_of
 from reader.sources.base import Source
 from reader.sources.files import FilePaths, as_paths
 from reader.sources.formats.detection import refuse_other_format
-from reader.sources.labels.classes import checked_classes
+from reader.sources.labels.classes import Classes, LabelType, checked_classes
 from reader.sources.labels.numbering import number_labels, refuse_quantities
 from reader.sources.labels.vocabulary import Vocabulary
 from reader.sources.memory import Arrays
@@ -36,7 +36,7 @@ from reader.sources.text.scanning import (
     scanned,
 )
 from reader.support.arguments import flag, one_of, whole_number
-from reader.support.dtypes import Array, DType
+from reader.support.dtypes import Array, DType, FloatType
 
 _HEADER_BYTES = 1 << 16
 _ZERO_BASED = re.compile(
@@ -50,26 +50,53 @@ def libsvm(
     *,
     width: int | Source | None = None,
     zero_based: bool | None = None,
-    label_type: str = "category",
-    classes: Any = None,
-    dtype: Any = None,
+    label_type: LabelType = "category",
+    classes: Classes | None = None,
+    dtype: FloatType | None = None,
     encoding: str = "utf-8",
 ) -> Source:
-    """Sparse `features`, `labels` as in a table, and `qid` if the file has it. A list of files is read as one.
+    r"""Read a LIBSVM or SVMlight file into memory, as sparse `features`, `labels`, and `qid` if the file has it.
 
-    `width` is a count of features, or the source to agree with. By default it is the greatest index's.
+    Parameters
+    ----------
+    path : path or list of paths
+        The file, which may be gzipped. Several are read as one.
+    width : int or Source, optional
+        The number of features, or a source to take it from. By default the greatest index decides.
+    zero_based : bool, optional
+        Whether indices count from 0. By default they count from 1, unless a comment at the top says otherwise.
+    label_type : {"category", "regression"}
+        Whether labels become class ids or floats.
+    classes : sequence, dict or Source, optional
+        Class names in id order, a dict from spelling to id, or a source to take them from, such as the training set.
+    dtype : {"float16", "bfloat16", "float32", "float64"}, optional
+        The type that numbers are parsed to. By default float32, and whole numbers that it would change are an error.
+    encoding : str
+        The text encoding.
+
+    Returns
+    -------
+    Source
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from reader import sources
+    >>> _ = Path("train.svm").write_text("+1 1:0.5 3:2\n-1 2:1\n")
+    >>> sources.libsvm("train.svm").read([0])["features"].toarray().tolist()
+    [[0.5, 0.0, 2.0]]
     """
     width = math.prod(width.stream("features").shape) if isinstance(width, Source) else width
     width = None if width is None else whole_number("width", width, 1, fields.WIDEST)
     is_category = one_of("label_type", label_type, ("category", "regression")) == "category"
     if classes is not None and not is_category:
         raise ArgumentError("classes= names category labels, but label_type is 'regression'.")
-    precision, classes, files = parsed_dtype(dtype), checked_classes(classes), as_paths("path", path)
+    precision, names, files = parsed_dtype(dtype), checked_classes(classes), as_paths("path", path)
     for file in files:
         refuse_other_format(file, "libsvm")
     base = int(not (_says_zero_based(files, encoding) if zero_based is None else flag("zero_based", zero_based)))
-    vocabulary = Vocabulary(None if classes else refuse_quantities) if is_category else None
-    rows = _Rows(precision, width, base, vocabulary, classes, RoundingCheck() if dtype is None else None)
+    vocabulary = Vocabulary(None if names else refuse_quantities) if is_category else None
+    rows = _Rows(precision, width, base, vocabulary, names, RoundingCheck() if dtype is None else None)
     for file in files:
         for chunk in scanned(file, fields.split_libsvm, precision, encoding, base):
             rows.add(chunk)

@@ -29,12 +29,54 @@ from reader.support.arguments import flag, suggest
 
 
 def npy(features: FilePath, labels: FilePath | None = None, *, mmap: bool = False) -> Source:
-    """With `mmap`, the files are mapped and not read, and a change to them is an error."""
+    """Read `.npy` files that have one sample a row.
+
+    Parameters
+    ----------
+    features : path
+        The file of `features`.
+    labels : path, optional
+        The file of `labels`.
+    mmap : bool
+        Whether to memory-map the files instead of reading them. They must then not change.
+
+    Returns
+    -------
+    Source
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import sources
+    >>> np.save("x.npy", np.zeros((5, 3), np.float32))
+    >>> sources.npy("x.npy")
+    <source of 5 samples; features: float32(3,)>
+    """
     return read_all(_file_openers(features, labels), mapped=flag("mmap", mmap))
 
 
 def npz(path: FilePath, /, **streams: str) -> Source:
-    """Every array as a stream of its own name, or those chosen, as in `features="x_train", labels="y_train"`."""
+    """Read arrays of an `.npz` archive into memory.
+
+    Parameters
+    ----------
+    path : path
+        The archive.
+    **streams : str
+        For each stream, the name of its array. By default every array is a stream of its own name.
+
+    Returns
+    -------
+    Source
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import sources
+    >>> np.savez("data.npz", x_train=np.zeros((5, 3)), y_train=np.arange(5), x_test=np.zeros((2, 3)))
+    >>> sources.npz("data.npz", features="x_train", labels="y_train")
+    <source of 5 samples; features: float64(3,), labels: int64()>
+    """
     return read_all(_chosen(as_path("path", path), streams))
 
 

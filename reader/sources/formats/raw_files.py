@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from reader.errors import ArgumentError, DataError
 from reader.sources.base import Source
@@ -16,8 +17,32 @@ from reader.support.arguments import whole_number
 from reader.support.dtypes import Array, DType
 
 
-def raw(paths: FilePaths, *, dtype: Any, shape: int | tuple[int, ...] = (), offset: int = 0) -> Source:
-    """Samples of this type and shape, after `offset` bytes. A structured type gives a stream for each field."""
+def raw(paths: FilePaths, *, dtype: DTypeLike, shape: int | tuple[int, ...] = (), offset: int = 0) -> Source:
+    """Read binary files of equally sized records into memory.
+
+    Parameters
+    ----------
+    paths : path or list of paths
+        The files, which may be gzipped.
+    dtype : data-type
+        The type of the values. A structured type gives a stream for each field, and any other gives `features`.
+    shape : int or tuple of int
+        The shape of one sample.
+    offset : int
+        Bytes to skip at the start of each file.
+
+    Returns
+    -------
+    Source
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import sources
+    >>> np.arange(6, dtype="<i2").tofile("rows.bin")
+    >>> sources.raw("rows.bin", dtype="<i2", shape=3)
+    <source of 2 samples; features: int16(3,)>
+    """
     record, offset = _record(dtype, shape), whole_number("offset", offset)
     parts = [_streams(as_records(read_whole(path), path, record, offset)) for path in as_paths("paths", paths)]
     source = concat(*parts)
@@ -29,7 +54,7 @@ def raw(paths: FilePaths, *, dtype: Any, shape: int | tuple[int, ...] = (), offs
     )
 
 
-def raw_blocks(paths: FilePaths, *, dtype: Any, shape: int | tuple[int, ...], offset: int) -> Iterator[Source]:
+def raw_blocks(paths: FilePaths, *, dtype: DTypeLike, shape: int | tuple[int, ...], offset: int) -> Iterator[Source]:
     record, offset = _record(dtype, shape), whole_number("offset", offset)
     step = max(1, BLOCK_BYTES // record.itemsize) * record.itemsize
     for path in as_paths("paths", paths):

@@ -16,7 +16,23 @@ from reader.transforms.ops import Copy, Op
 
 
 class Recolor(ImageTransform):
-    """Turns the hue by up to `hue` of the circle, and scales the other two by up to their factors, either way."""
+    """Change the hue, saturation and exposure of images at random, as darknet does. Floats must run from 0 to 1.
+
+    Parameters
+    ----------
+    hue : float
+        The greatest shift either way, as a share of the colour circle.
+    saturation, exposure : float
+        The greatest factor by which each is multiplied or divided.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import DataReader, Recolor, sources
+    >>> data = sources.arrays(features=np.zeros((1, 3, 20, 30), np.uint8))
+    >>> DataReader(data, 1, transforms={"features": Recolor(hue=0.1)}).GetMinibatch()["features"].shape
+    (1, 3, 20, 30)
+    """
 
     draws = 5
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from reader.errors import ArgumentError
 from reader.support.arguments import whole_number
 from reader.support.dtypes import Array
+
+Size: TypeAlias = int | Sequence[int]
+"""One side, or (height, width)."""
 
 _LONGEST_SIDE = 32_000
 _EVERYWHERE = 1e9

@@ -1,19 +1,31 @@
 """Resizing, cropping and flipping. Sizes are one side, or (height, width)."""
 
-from typing import Any
-
 import numpy as np
 
 from reader.support.arguments import flag, whole_number
 from reader.support.dtypes import Array
 from reader.transforms.image.base import GeometricTransform
-from reader.transforms.image.frames import Frames, as_size, between, either_way, in_range
+from reader.transforms.image.frames import Frames, Size, as_size, between, either_way, in_range
 
 
 class Resize(GeometricTransform):
-    """To (height, width). One number is the shorter side's, and keeps the proportions."""
+    """Resize images.
 
-    def __init__(self, size: Any) -> None:
+    Parameters
+    ----------
+    size : int or (int, int)
+        (height, width), or the length of the shorter side, which keeps the aspect ratio.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import DataReader, Resize, sources
+    >>> data = sources.arrays(features=np.zeros((1, 3, 20, 30), np.uint8))
+    >>> DataReader(data, 1, transforms={"features": Resize(10)}).GetMinibatch()["features"].shape
+    (1, 3, 10, 15)
+    """
+
+    def __init__(self, size: Size) -> None:
         self._size, self._shorter = as_size(size), not hasattr(size, "__len__")
 
     def move(self, frames: Frames, draws: Array) -> None:
@@ -22,11 +34,25 @@ class Resize(GeometricTransform):
 
 
 class CenterCrop(GeometricTransform):
-    """A smaller picture is padded with zeros."""
+    """Crop the centre of images. A smaller image is padded with zeros.
+
+    Parameters
+    ----------
+    size : int or (int, int)
+        The side of a square output, or (height, width).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import CenterCrop, DataReader, sources
+    >>> data = sources.arrays(features=np.zeros((1, 3, 20, 30), np.uint8))
+    >>> DataReader(data, 1, transforms={"features": CenterCrop(16)}).GetMinibatch()["features"].shape
+    (1, 3, 16, 16)
+    """
 
     pads = True
 
-    def __init__(self, size: Any) -> None:
+    def __init__(self, size: Size) -> None:
         self._size = as_size(size)
 
     def move(self, frames: Frames, draws: Array) -> None:
@@ -34,11 +60,27 @@ class CenterCrop(GeometricTransform):
 
 
 class PaddedCrop(GeometricTransform):
-    """Pads each side with zeros, then crops at random: by default to the size that the picture had."""
+    """Pad images with zeros, then crop them at a random position.
+
+    Parameters
+    ----------
+    padding : int
+        The pixels to add on each side.
+    size : int or (int, int), optional
+        The side of a square output, or (height, width). By default the image's own size.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import DataReader, PaddedCrop, sources
+    >>> data = sources.arrays(features=np.zeros((1, 3, 20, 30), np.uint8))
+    >>> DataReader(data, 1, transforms={"features": PaddedCrop(4)}).GetMinibatch()["features"].shape
+    (1, 3, 20, 30)
+    """
 
     draws, pads, only_shifts = 2, True, True
 
-    def __init__(self, padding: int, size: Any = None) -> None:
+    def __init__(self, padding: int, size: Size | None = None) -> None:
         self._padding, self.size = whole_number("padding", padding, 0, 10_000), None if size is None else as_size(size)
 
     def move(self, frames: Frames, draws: Array) -> None:
@@ -48,18 +90,52 @@ class PaddedCrop(GeometricTransform):
 
 
 class RandomCrop(PaddedCrop):
-    def __init__(self, size: Any) -> None:
+    """Crop images at a random position. A smaller image is padded with zeros.
+
+    Parameters
+    ----------
+    size : int or (int, int)
+        The side of a square output, or (height, width).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import DataReader, RandomCrop, sources
+    >>> data = sources.arrays(features=np.zeros((1, 3, 20, 30), np.uint8))
+    >>> DataReader(data, 1, transforms={"features": RandomCrop(16)}).GetMinibatch()["features"].shape
+    (1, 3, 16, 16)
+    """
+
+    def __init__(self, size: Size) -> None:
         super().__init__(0, size)
 
 
 class RandomResizedCrop(GeometricTransform):
-    """A random share `scale` of the area, with a width over height in `ratio`, resized to `size`."""
+    """Crop a random part of each image, and resize it.
+
+    Parameters
+    ----------
+    size : int or (int, int)
+        The side of a square output, or (height, width).
+    scale : (float, float)
+        The least and greatest share of the image's area to crop.
+    ratio : (float, float)
+        The least and greatest width over height of the crop.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import DataReader, RandomResizedCrop, sources
+    >>> data = sources.arrays(features=np.zeros((1, 3, 20, 30), np.uint8))
+    >>> DataReader(data, 1, transforms={"features": RandomResizedCrop(16)}).GetMinibatch()["features"].shape
+    (1, 3, 16, 16)
+    """
 
     _TRIES = 10
     draws = 2 + 2 * _TRIES
 
     def __init__(
-        self, size: Any, scale: tuple[float, float] = (0.08, 1), ratio: tuple[float, float] = (3 / 4, 4 / 3)
+        self, size: Size, scale: tuple[float, float] = (0.08, 1), ratio: tuple[float, float] = (3 / 4, 4 / 3)
     ) -> None:
         self._size, self._scale, self._ratio = (
             as_size(size),
@@ -85,7 +161,7 @@ class SideCrop(GeometricTransform):
 
     draws = 3
 
-    def __init__(self, size: Any, shares: tuple[float, float], *, anywhere: bool) -> None:
+    def __init__(self, size: Size, shares: tuple[float, float], *, anywhere: bool) -> None:
         self._size, self._shares, self._anywhere = as_size(size), between("sideRatio", shares, 1e-6, 1), anywhere
 
     def move(self, frames: Frames, draws: Array) -> None:
@@ -96,8 +172,29 @@ class SideCrop(GeometricTransform):
 
 
 class DarknetCrop(GeometricTransform):
-    """Stretches by up to `aspect`, zooms the shorter side to between `min_size` and `max_size`, turns by up to
-    `angle` degrees, and crops a square at random. Past the picture, its edge is repeated."""
+    """Stretch, zoom, rotate and crop images at random, as darknet's classifiers do.
+
+    Where the crop reaches past the image, its edge is repeated.
+
+    Parameters
+    ----------
+    size : int
+        The side of the square output.
+    min_size, max_size : int, optional
+        The range that the shorter side is zoomed to. By default from `size` to twice that.
+    angle : float
+        The greatest rotation either way, in degrees.
+    aspect : float
+        The greatest factor by which the width is stretched or squeezed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import DarknetCrop, DataReader, sources
+    >>> data = sources.arrays(features=np.zeros((1, 3, 20, 30), np.uint8))
+    >>> DataReader(data, 1, transforms={"features": DarknetCrop(16)}).GetMinibatch()["features"].shape
+    (1, 3, 16, 16)
+    """
 
     draws = 6
 
@@ -122,11 +219,27 @@ class DarknetCrop(GeometricTransform):
 
 
 class Jitter(GeometricTransform):
-    """Moves each edge in or out by up to `amount` of its side, and resizes to `size`, as darknet's detectors do."""
+    """Move each edge of an image in or out at random, then resize it, as darknet's detectors do.
+
+    Parameters
+    ----------
+    size : int or (int, int)
+        The side of a square output, or (height, width).
+    amount : float
+        The furthest that an edge moves, as a share of the image's width or height. At most 0.49.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import DataReader, Jitter, sources
+    >>> data = sources.arrays(features=np.zeros((1, 3, 20, 30), np.uint8))
+    >>> DataReader(data, 1, transforms={"features": Jitter(16)}).GetMinibatch()["features"].shape
+    (1, 3, 16, 16)
+    """
 
     draws = 4
 
-    def __init__(self, size: Any, amount: float = 0.2) -> None:
+    def __init__(self, size: Size, amount: float = 0.2) -> None:
         self._size, self._amount = as_size(size), in_range("amount", amount, 0, 0.49)
 
     def move(self, frames: Frames, draws: Array) -> None:
@@ -137,7 +250,23 @@ class Jitter(GeometricTransform):
 
 
 class Flip(GeometricTransform):
-    """Left to right, or top to bottom, with probability `p`."""
+    """Mirror images at random.
+
+    Parameters
+    ----------
+    p : float
+        The probability that an image is mirrored.
+    vertical : bool
+        Whether to swap top and bottom instead of left and right.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from reader import DataReader, Flip, sources
+    >>> data = sources.arrays(features=np.array([[[1, 2, 3], [4, 5, 6]]], np.uint8))
+    >>> DataReader(data, 1, transforms={"features": Flip(p=1)}).GetMinibatch()["features"].tolist()
+    [[[3, 2, 1], [6, 5, 4]]]
+    """
 
     draws = 1
 

@@ -1,5 +1,7 @@
 """Slots of boxes in the forms that detectors' losses take. A slot with no width is empty."""
 
+from typing import Literal
+
 import numpy as np
 
 from reader.errors import ArgumentError, DataError
@@ -11,7 +13,20 @@ from reader.transforms.ops import RowStep
 
 
 class OneHotBoxes(Transform):
-    """Slots of (x, y, width, height, one-hot class)."""
+    """Turn boxes of (x, y, width, height, class) into (x, y, width, height, one-hot class).
+
+    Parameters
+    ----------
+    classes : int
+        The number of classes.
+
+    Examples
+    --------
+    >>> from reader import DataReader, OneHotBoxes, sources
+    >>> data = sources.arrays(boxes=[[[0.75, 0.25, 0.5, 0.5, 1]]])
+    >>> DataReader(data, 1, transforms={"boxes": OneHotBoxes(2)}).GetMinibatch()["boxes"].tolist()
+    [[[0.75, 0.25, 0.5, 0.5, 0.0, 1.0]]]
+    """
 
     def __init__(self, classes: int) -> None:
         self._classes = whole_number("classes", classes, 1)
@@ -34,12 +49,32 @@ class OneHotBoxes(Transform):
 
 
 class RegionGrid(OneHotBoxes):
-    """darknet's region truth: grid x grid cells, each `per_cell` times (present, one-hot class, x, y, width, height).
+    """Assign each box to the grid cell that holds its centre, as the target of darknet's region loss.
 
-    x and y are offsets within the cell. A box that finds its cell full is an error, unless `crowded="first"`.
+    A cell has `per_cell` slots of (present, one-hot class, x, y, width, height), with x and y relative to the cell.
+
+    Parameters
+    ----------
+    grid : int
+        The number of cells along each side.
+    classes : int
+        The number of classes.
+    per_cell : int
+        The room for boxes in each cell.
+    crowded : {"error", "first"}
+        What to do when a cell is full: raise an error, or keep the boxes that came first.
+
+    Examples
+    --------
+    >>> from reader import DataReader, RegionGrid, sources
+    >>> data = sources.arrays(boxes=[[[0.75, 0.25, 0.5, 0.5, 1]]])
+    >>> DataReader(data, 1, transforms={"boxes": RegionGrid(2, 2)}).GetMinibatch()["boxes"][0, 0, 1].tolist()
+    [1.0, 0.0, 1.0, 0.5, 0.5, 0.5, 0.5]
     """
 
-    def __init__(self, grid: int, classes: int, *, per_cell: int = 1, crowded: str = "error") -> None:
+    def __init__(
+        self, grid: int, classes: int, *, per_cell: int = 1, crowded: Literal["error", "first"] = "error"
+    ) -> None:
         super().__init__(classes)
         self._grid, self._per_cell = whole_number("grid", grid, 1), whole_number("per_cell", per_cell, 1)
         self._refuses = one_of("crowded", crowded, ("error", "first")) == "error"

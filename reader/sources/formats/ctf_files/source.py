@@ -2,7 +2,6 @@
 
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from reader.errors import DataError, DataWarning
 from reader.native.segments import offsets_of
 from reader.sources.base import Source
 from reader.sources.files import FilePaths, as_paths
-from reader.sources.formats.ctf_files.streams import Samples, Wanted, wanted_streams
+from reader.sources.formats.ctf_files.streams import Samples, StreamsArgument, Wanted, wanted_streams
 from reader.sources.formats.ctf_files.validation import Complaints, part_glued_numbers, sound_fields
 from reader.sources.formats.detection import refuse_other_format
 from reader.sources.memory import Arrays
@@ -21,22 +20,47 @@ from reader.sources.text.chunks import not_text
 from reader.sources.text.fields import ID, LINE, NAME, NUMBER
 from reader.sources.text.scanning import Chunk, Growing, no_rows, scanned
 from reader.support.arguments import flag, suggest, whole_number
-from reader.support.dtypes import Array
+from reader.support.dtypes import Array, FloatType
 
 
 def ctf(
     path: FilePaths,
-    streams: Any = None,
+    streams: StreamsArgument | None = None,
     *,
     max_errors: int = 0,
     skip_sequence_ids: bool = False,
-    dtype: Any = None,
+    dtype: FloatType | None = None,
     encoding: str = "utf-8",
 ) -> Source:
-    """A file in the CNTK text format, or a list of them, read into memory. docs/sequences.md describes it.
+    r"""Read a file in the CNTK text format into memory. Lines with the same id form a sequence.
 
-    `streams` maps names to dicts of `alias`, `dim`, `format`, `defines_mb_size` and `sequence`. What is left out
-    is inferred.
+    Parameters
+    ----------
+    path : path or list of paths
+        The file, which may be gzipped. Several are read as one.
+    streams : mapping or sequence of str, optional
+        The streams to read: their names, or for each name a dict of `alias`, `dim`, `format`, `defines_mb_size` and
+        `sequence`. What is left out is inferred from the file.
+    max_errors : int
+        How many malformed samples may be dropped, with a warning, before it is an error.
+    skip_sequence_ids : bool
+        Whether to ignore the ids, so that each line is a row.
+    dtype : {"float16", "bfloat16", "float32", "float64"}, optional
+        The type that numbers are parsed to. By default float32, and whole numbers that it would change are an error.
+    encoding : str
+        The text encoding.
+
+    Returns
+    -------
+    Source
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from reader import sources
+    >>> _ = Path("train.ctf").write_text("|x 1 2 |y 0\n|x 3 4 |y 1\n")
+    >>> sources.ctf("train.ctf", {"features": {"alias": "x", "dim": 2}})
+    <source of 2 samples; features: float32(2,)>
     """
     complaints = Complaints(whole_number("max_errors", max_errors))
     wanted = None if streams is None else wanted_streams(streams)

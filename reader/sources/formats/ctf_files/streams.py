@@ -1,7 +1,7 @@
 """What the user says of a CTF stream, and its samples as they are collected."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from reader.sources.text.fields import COUNT, FIRST, GREATEST, KIND, LINE
 from reader.sources.text.scanning import Chunk, Growing
 from reader.support.arguments import flag, one_of, whole_number
 from reader.support.dtypes import Array, DType
+
+_Options: TypeAlias = Mapping[str, str | int | bool | None]
+StreamsArgument: TypeAlias = Mapping[str, _Options | int | None] | Sequence[str | _Options] | str
+"""Stream names, each with its options or only its `dim`."""
 
 
 class Wanted(NamedTuple):

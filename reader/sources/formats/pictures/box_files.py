@@ -1,13 +1,12 @@
 """Images with boxes, from darknet's and YOLO's label files."""
 
-from typing import Any
-
 import numpy as np
 
 from reader.errors import DataError
 from reader.sources.base import Source
 from reader.sources.files import FilePath
-from reader.sources.formats.pictures.column import Pictures
+from reader.sources.formats.pictures.class_names import ImageClasses
+from reader.sources.formats.pictures.column import Color, Pictures
 from reader.sources.formats.pictures.label_files import class_checker, label_files, number_rows
 from reader.sources.formats.pictures.listing import list_images
 from reader.sources.labels.classes import NumberedClasses
@@ -20,14 +19,47 @@ _SLACK = 0.01
 def boxes(
     path: FilePath,
     *,
-    classes: Any = None,
+    classes: ImageClasses | None = None,
     slots: int | None = None,
     part: str = "train",
-    color: str = "rgb",
+    color: Color = "rgb",
     cache_bytes: int = 0,
 ) -> Source:
-    """`boxes` has a slot of (x, y, width, height, class) for each object, in fractions of the image, and `count` says
-    how many are filled."""
+    """Read images with bounding boxes, from a darknet or YOLO label file for each image.
+
+    `boxes` has a slot of (x, y, width, height, class) for each object, with its centre and size as fractions of the
+    image. `count` says how many slots are filled.
+
+    Parameters
+    ----------
+    path : path
+        A folder of images, a file that lists them, or a darknet `.data` file.
+    classes : sequence, dict, Source, int or path, optional
+        Class names in id order, a dict from spelling to id, a source to take them from, their number, or a file with
+        one name a line.
+    slots : int, optional
+        The room for boxes in each sample. By default the most that any image has.
+    part : str
+        Which list of a `.data` file to read.
+    color : {"rgb", "bgr", "grey"}
+        The channels to decode to.
+    cache_bytes : int
+        Memory for keeping decoded images.
+
+    Returns
+    -------
+    Source
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from PIL import Image
+    >>> from reader import sources
+    >>> Image.new("RGB", (8, 6)).save("a.png")
+    >>> _ = Path("a.txt").write_text("1 0.5 0.5 0.25 0.75")
+    >>> sources.boxes(".").read([0])["boxes"].tolist()
+    [[[0.5, 0.5, 0.25, 0.75, 1.0]]]
+    """
     listing = list_images(path, classes, part, labelled=False)
     found, files, class_id = [], label_files(listing.paths), class_checker(listing.classes)
     for file in files:

@@ -5,16 +5,19 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from reader.errors import ArgumentError, DataError
-from reader.sources.files import as_path
+from reader.sources.files import FilePath, as_path
 from reader.sources.formats.pictures.text_files import lines_of, other_format
-from reader.sources.labels.classes import MappedClasses, NumberedClasses, checked_classes, ids_by_spelling
+from reader.sources.labels.classes import Classes, MappedClasses, NumberedClasses, checked_classes, ids_by_spelling
 from reader.sources.labels.spelling import normalized, refuse_near_duplicates
 from reader.support.arguments import whole_number
+
+ImageClasses: TypeAlias = Classes | int | FilePath
+"""Image sources also take the number of classes, or a file with one name a line."""
 
 
 class _FromFile(list[str]):

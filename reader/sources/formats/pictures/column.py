@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from reader.support.dtypes import Array, Ids
 
 _TRIED_FOR_SIZE = 20
 _CACHE_LOCK = threading.Lock()
+
+Color: TypeAlias = Literal["rgb", "bgr", "grey", "gray"]
 
 
 class Decoded(NamedTuple):
@@ -98,7 +100,7 @@ class Pictures(Source):
         files: Mapping[str, Sequence[str]],
         arrays: Mapping[str, Array],
         *,
-        color: str,
+        color: Color,
         cache_bytes: int,
         followers: Mapping[str, Role] | None = None,
         classes: Sequence[str] | None = None,
@@ -106,13 +108,13 @@ class Pictures(Source):
         downscale: int = 0,
     ) -> None:
         """`followers` are the streams that take the geometry of `features`."""
-        color, cache = one_of("color", {"gray": "grey"}.get(color, color), ("rgb", "bgr", "grey")), Cache(cache_bytes)
+        mode, cache = one_of("color", {"gray": "grey"}.get(color, color), ("rgb", "bgr", "grey")), Cache(cache_bytes)
         self.paths, self.skipped = files["features"], skipped
         kinds = {"features": Kind("image", downscale=downscale)}
         kinds |= {name: Kind(role, follows="features") for name, role in (followers or {}).items()}
         self._columns: dict[str, Any] = {}
         for name, paths in files.items():
-            decoding = "mask" if kinds[name].role == "mask" else color
+            decoding = "mask" if kinds[name].role == "mask" else mode
             kinds[name] = replace(kinds[name], axes="CHW", decoding=decoding)
             self._columns[name] = PictureColumn(paths, decoding, cache)
         streams = [Stream(name, column.shape, np.dtype(np.uint8)) for name, column in self._columns.items()]

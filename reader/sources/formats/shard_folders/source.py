@@ -30,11 +30,28 @@ _SMALLEST_POOLED, _SHORTEST_KEPT = 1 << 21, 1 << 16
 _SHORTEST_READ, _FEW_READS = 1 << 12, 16
 
 
-def shards(location: FilePath, *, retries: int | None = None, **options: Any) -> Source:
-    """A folder that `convert` wrote, by path or URL. `options` are for the storage, as in `endpoint=` or `region=`.
+def shards(location: FilePath, *, retries: int | None = None, **options: object) -> Source:
+    """Open a folder that `convert` wrote. Rows are read when they are needed, and their checksums are verified.
 
-    A failed request is made again `retries` times. By default that is six times, or for five minutes if the server
-    throttles.
+    Parameters
+    ----------
+    location : path or URL
+        The folder. A URL needs the extra `remote`.
+    retries : int, optional
+        How often to repeat a failed request. By default six times, or for five minutes if the server throttles.
+    **options
+        For the object store, such as `endpoint` or `region`.
+
+    Returns
+    -------
+    Source
+
+    Examples
+    --------
+    >>> from reader import sources
+    >>> _ = sources.convert(sources.arrays(features=[[1, 2], [3, 4]]), "converted")
+    >>> sources.shards("converted").read([1])["features"].tolist()
+    [[3, 4]]
     """
     retries = None if retries is None else whole_number("retries", retries)
     storage: Storage

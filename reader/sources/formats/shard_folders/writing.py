@@ -38,7 +38,7 @@ _INDEX_BYTES = 16
 
 
 def convert(
-    source: Any,
+    source: AnySource | Iterable[AnySource] | Iterable[Minibatch],
     folder: FilePath,
     *,
     overwrite: bool = False,
@@ -48,10 +48,32 @@ def convert(
     window: int | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> Source:
-    """Write a source to `folder`, a few megabytes at a time, and open the result.
+    """Write data to a folder of `.npy` shards, a few megabytes at a time, and open the result.
 
-    `source` may also be an iterable of sources, which are joined, or a `DataReader`. `chunk`, `lanes` and
-    `window` become the defaults of its readers. `progress` is called with the rows written so far.
+    Parameters
+    ----------
+    source : Source, iterable of Source, or DataReader
+        The rows to write, which must be dense. Several sources are joined.
+    folder : path
+        A local folder. It appears only once it is complete.
+    overwrite : bool
+        Whether to replace an earlier conversion.
+    shard_bytes : int
+        The size of each shard file.
+    chunk, lanes, window : int, optional
+        The defaults for these options of `DataReader`. By default they suit the size of the data.
+    progress : callable, optional
+        Called with the number of rows written so far.
+
+    Returns
+    -------
+    Source
+
+    Examples
+    --------
+    >>> from reader import sources
+    >>> sources.convert(sources.arrays(features=[[1.0, 2.0], [3.0, 4.0]]), "converted")
+    <source of 2 samples; features: float64(2,)>
     """
     if as_url(folder):
         raise ArgumentError("convert writes to a local folder, not to a URL. Copy the folder there afterwards.")

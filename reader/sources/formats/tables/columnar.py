@@ -53,7 +53,44 @@ def parquet(
     dtype: FloatType | None = None,
     missing: Literal["drop"] | float | None = None,
 ) -> Source:
-    """A Parquet, Arrow or Feather file, or a list of them. A column of equally long lists gives as many features."""
+    """Read a Parquet, Arrow or Feather file into memory, as the streams `features` and `labels`.
+
+    A column of equally long lists gives one feature for each element. This needs the extra `parquet`.
+    `sources.arrow` is the same function.
+
+    Parameters
+    ----------
+    path : path or list of paths
+        The file. Several are read as one.
+    label : int, str, sequence of them, or None
+        The label column, by index or name. Regression takes several. None reads no labels.
+    features : sequence of int or str, or slice, optional
+        The feature columns. By default all the others, except row numbers.
+    label_type : {"category", "regression"}
+        Whether labels become class ids or floats.
+    classes : sequence, dict or Source, optional
+        Class names in id order, a dict from spelling to id, or a source to take them from, such as the training set.
+    categorical : sequence of int or str, optional
+        Feature columns to make one-hot.
+    categories : dict or Source, optional
+        The categories of each such column, or a table to take them from.
+    dtype : {"float16", "bfloat16", "float32", "float64"}, optional
+        The type that numbers are parsed to. By default float32, and whole numbers that it would change are an error.
+    missing : float or "drop", optional
+        A number for missing cells, or "drop" to leave their rows out. By default they are NaN, with a warning.
+
+    Returns
+    -------
+    Source
+
+    Examples
+    --------
+    >>> import pyarrow.parquet
+    >>> from reader import sources
+    >>> pyarrow.parquet.write_table(pyarrow.table({"size": [5.1, 4.9], "kind": ["rose", "iris"]}), "flowers.parquet")
+    >>> sources.parquet("flowers.parquet", label="kind").classes
+    ['iris', 'rose']
+    """
     files, options = columnar_tables(
         path,
         label=label,

@@ -44,7 +44,56 @@ def table(
     quote: str | None = "auto",
     encoding: str = "utf-8",
 ) -> Source:
-    """A text table, or a list of them, read into memory. docs/formats.md describes every option."""
+    r"""Read a CSV, TSV or other text table into memory, as the streams `features` and `labels`.
+
+    Parameters
+    ----------
+    path : path or list of paths
+        The file, which may be gzipped. Several are read as one.
+    label : int, str, sequence of them, or None
+        The label column, by index or name. Regression takes several. None reads no labels.
+    features : sequence of int or str, or slice, optional
+        The feature columns. By default all the others, except row numbers.
+    label_type : {"category", "regression"}
+        Whether labels become class ids or floats.
+    classes : sequence, dict or Source, optional
+        Class names in id order, a dict from spelling to id, or a source to take them from, such as the training set.
+    categorical : sequence of int or str, optional
+        Feature columns to make one-hot.
+    categories : dict or Source, optional
+        The categories of each such column, or a table to take them from.
+    dtype : {"float16", "bfloat16", "float32", "float64"}, optional
+        The type that numbers are parsed to. By default float32, and whole numbers that it would change are an error.
+    missing : float or "drop", optional
+        A number for missing cells, or "drop" to leave their rows out. By default they are NaN, with a warning.
+    delimiter : str, optional
+        What separates cells. " " is any run of spaces and tabs. By default it is detected.
+    decimal, thousands : str, optional
+        The marks in numbers. By default the decimal mark is detected, and there is no thousands mark.
+    header : bool, optional
+        Whether a line of column names comes first. By default it is detected.
+    skip_lines : int
+        Lines to skip at the top.
+    comment : str or None
+        The character that starts a comment line.
+    quote : str or None
+        The character around quoted cells. "auto" is the double quote, with a check for stray ones.
+    encoding : str
+        The text encoding.
+
+    Returns
+    -------
+    Source
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from reader import sources
+    >>> _ = Path("flowers.csv").write_text("length,width,kind\n5.1,3.5,rose\n4.9,3.0,iris\n")
+    >>> data = sources.table("flowers.csv", label="kind")
+    >>> data.feature_names, data.classes
+    (['length', 'width'], ['iris', 'rose'])
+    """
     files, options = text_tables(
         path,
         delimiter=delimiter,
