@@ -67,6 +67,10 @@ def not_text(place: object, encoding: str) -> DataError:
     )
 
 
+def has_nul(place: object, encoding: str) -> DataError:
+    return DataError(f"{not_text(place, encoding)} Or remove the NUL byte that is here.")
+
+
 class TextFile:
     def __init__(self, path: Path, stream: Any, descriptor: int) -> None:
         self.path, self._stream, self._descriptor = path, stream, descriptor

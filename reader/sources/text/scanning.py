@@ -15,7 +15,7 @@ from reader.errors import DataError
 from reader.native.segments import copy_runs, offsets_of
 from reader.sources.rounding import EXACT_IN_FLOAT32, RoundingCheck, TooLargeError
 from reader.sources.text import fields, simd
-from reader.sources.text.chunks import as_array, count_lines, not_text, open_text
+from reader.sources.text.chunks import as_array, count_lines, has_nul, open_text
 from reader.sources.text.numbers import parse_number
 from reader.support.dtypes import FLOAT64, Array, DType, overflow_threshold
 from reader.support.machine import cores
@@ -111,7 +111,7 @@ class Chunk:
 
     def check_text(self) -> None:
         if (at := self.buffer.find(0, 0, self.stop)) >= 0:
-            raise not_text(self.place(at), self._encoding)
+            raise has_nul(self.place(at), self._encoding)
 
 
 def scanned(path: Path, split: Any, dtype: DType, encoding: str, base: int = 0) -> Iterator[Chunk]:

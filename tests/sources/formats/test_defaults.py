@@ -381,3 +381,12 @@ def test_an_unlisted_na_is_still_a_gap(write):
     with pytest.warns(DataWarning):
         source = sources.table(write("x,k\n1,EU\n2,NA\n"), label=None, categorical=["k"])
     assert source.categories["k"] == ["EU"]
+
+
+def test_a_label_in_full_width_letters_is_ambiguous(table):
+    wide = "\uff43\uff41\uff54"
+    columns = {"x": [1, 2, 3], "y": ["cat", wide, "dog"]}
+    with pytest.raises(DataError, match=r"one class or two.*classes="):
+        table(columns)
+    assert labels(table(columns, classes={"cat": 0, wide: 0, "dog": 1})) == [0, 0, 1]
+    assert labels(table({"x": [1, 2], "y": ["m2", "m\xb2"]})) == [0, 1]

@@ -204,3 +204,34 @@ def test_a_jpeg_is_no_mask(picture, tmp_path):
     picture("a.png"), picture("a-label.jpg", Image.new("L", (8, 6)))
     with pytest.raises(DataError, match="JPEG"):
         everything(sources.masks(tmp_path))
+
+
+@pytest.mark.parametrize(("stored", "listed"), [(COMPOSED, DECOMPOSED), (DECOMPOSED, COMPOSED)])
+def test_a_listed_path_is_found_in_either_unicode_form(folders, write, stored, listed):
+    folders(stored)
+    assert everything(sources.images(write(f"set/{listed}/a.png\t1\n", "map")))["labels"].tolist() == [1]
+
+
+@pytest.mark.parametrize("spelling", ["2.0", "2.000000e+00"])
+def test_a_map_file_may_write_ids_as_floats(folders, write, spelling):
+    folders("a")
+    path = write(f"set/a/a.png\t{spelling}\n", "map")
+    assert everything(sources.images(path))["labels"].tolist() == [2]
+    assert everything(sources.images(path, classes={2: 0}))["labels"].tolist() == [0]
+
+
+@pytest.mark.parametrize("spelling", ["2.5", "-1", "nan", "inf", "1e20"])
+def test_a_map_file_refuses_other_numbers(folders, write, spelling):
+    folders("a")
+    with pytest.raises(DataError, match=r"line 1: .*must be a whole number"):
+        sources.images(write(f"set/a/a.png\t{spelling}\n", "map"))
+
+
+def test_a_code_fence_is_no_class(folders, write):
+    with pytest.raises(DataError, match="looks like Markdown"):
+        sources.images(folders("cat", "dog"), classes=write("```text\ncat\ndog\n```\n", "names"))
+
+
+def test_an_empty_data_file_is_named(write):
+    with pytest.raises(DataError, match=r"set\.data is empty"):
+        sources.images(write("", "set.data"))

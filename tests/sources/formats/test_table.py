@@ -312,3 +312,8 @@ def test_blocks_stay_small_when_a_column_is_made_one_hot(write):
     assert max(block["features"].nbytes for block in blocks) <= 4 << 20
     for name, rows in everything(sources.table(path, **options)).items():
         assert np.array_equal(np.concatenate([block[name] for block in blocks]), rows)
+
+
+def test_a_nul_byte_is_named_with_its_line(write):
+    with pytest.raises(DataError, match=r"line 3: .*NUL byte"):
+        sources.table(write("x,kind\r\n1,rose\r\n2,iris\0\r\n"), label="kind")

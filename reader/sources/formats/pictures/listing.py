@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from reader.sources.formats.pictures.folders import subfolders, walk
 from reader.sources.formats.pictures.layouts import refuse_annotations, refuse_layout
 from reader.sources.formats.pictures.text_files import lines_of, other_format
 from reader.sources.labels.classes import NumberedClasses
+from reader.sources.text.numbers import parse_number
 from reader.support.arguments import suggest
 from reader.support.dtypes import Ids
 
@@ -71,12 +73,20 @@ def _root(file: Path, names: Sequence[str]) -> Path:
 
 
 def _count_found(root: Path, names: Sequence[str]) -> int:
-    return sum(os.path.exists(root / IN_ARCHIVE.split(name)[0]) for name in names[:20])
+    return sum(os.path.exists(_existing_path(root, IN_ARCHIVE.split(name)[0])) for name in names[:20])
+
+
+def _existing_path(root: Path, name: str) -> Path:
+    """Join the two, in the Unicode form that exists. macOS lists accents as separate characters, and Linux does not."""
+    if name.isascii():
+        return root / name
+    forms = [name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]
+    return root / next((form for form in forms if os.path.exists(root / form)), name)
 
 
 def _beside(file: Path, name: str) -> Path:
     name = name.replace("\\", "/")
-    return _root(file, [name]) / name
+    return _existing_path(_root(file, [name]), name)
 
 
 def _data_file(file: Path, classes: Sequence[str] | None, part: str, *, labelled: bool) -> Listing:
@@ -86,6 +96,8 @@ def _data_file(file: Path, classes: Sequence[str] | None, part: str, *, labelled
         if not equals and not line.startswith((";", "#")):
             raise DataError(f"{place}: {line!r} must have the form key = value.")
         settings.setdefault(key, value)
+    if not settings:
+        raise DataError(f"{file} is empty, but must have lines such as train = train.txt.")
     if part not in settings:
         raise DataError(f"{file} has no list for part={part!r}. {suggest(part, settings)}")
     names = settings.get("labels") or settings.get("names")
@@ -109,7 +121,7 @@ def _list_file(file: Path, classes: Sequence[str] | None, *, labelled: bool) -> 
             f"{file} looks like {kind}, but a list of images has one path a line, or a path, a tab and a class id. "
             "Open the folder of images or such a list, and pass the classes' names as classes=[...]."
         )
-    paths = [str(root / name) for name in names]
+    paths = [str(_existing_path(root, name)) for name in names]
     if not labelled or not paths:
         return Listing(paths, classes)
     if is_map:
@@ -130,11 +142,14 @@ def _map_line(place: str, line: str, classes: Sequence[str] | None, new_ids: dic
         raise DataError(
             f"{place}: a map file's line is a path, a tab and a class, but this has {len(cells)} column(s)."
         )
+    # pandas and NumPy write ids as 1.0 or 1e+00 once a column has become floats.
+    number = parse_number(cells[-1])
+    label = int(number) if number is not None and number.is_integer() and abs(number) < 1e15 else None
     if new_ids is not None:
-        if not re.fullmatch("[+-]?[0-9]{1,15}", cells[-1]) or int(cells[-1]) not in new_ids:
+        if label is None or label not in new_ids:
             raise DataError(f"{place}: the class {cells[-1]!r} is not among the numbers that classes= maps to ids.")
-        return cells[-2], new_ids[int(cells[-1])]
-    if not re.fullmatch("[0-9]{1,15}", cells[-1]) or (classes and int(cells[-1]) >= len(classes)):
+        return cells[-2], new_ids[label]
+    if label is None or label < 0 or (classes and label >= len(classes)):
         limit = f" to {len(classes) - 1}" if classes else " up"
         raise DataError(f"{place}: the class {cells[-1]!r} must be a whole number from 0{limit}.")
-    return cells[-2], int(cells[-1])
+    return cells[-2], label

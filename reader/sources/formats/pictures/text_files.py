@@ -22,6 +22,7 @@ _BY_ANY_LINE = {
     r"item\s*\{.*": "a protobuf label map",
     rf"{_KEYS}\s*:(\s.*|\[.*)?|%YAML.*": "YAML",
     rf"{_KEYS}\s*=.*": "a file of settings",
+    r"```\w*": "Markdown",
     r"<\?xml.*|<\w[^>]*>.*</\w+>": "XML",
 }
 # A name may look like one of these, but not every name does.

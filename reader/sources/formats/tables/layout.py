@@ -9,7 +9,7 @@ from reader.errors import DataError
 from reader.sources.formats.tables.columns import Heading, hardly_repeats, index_columns
 from reader.sources.formats.tables.dialect import USUAL_SEPARATORS, Dialect, Separator, choose_dialect, usual_width
 from reader.sources.formats.tables.header import Top
-from reader.sources.text.chunks import LONGEST_LINE, TextFile, not_text
+from reader.sources.text.chunks import LONGEST_LINE, TextFile, has_nul, not_text
 
 MOST_COLUMNS = 1_000_000
 # Enough lines to get past a title, and few enough to cost less than parsing a small file does.
@@ -115,8 +115,8 @@ def _first_lines(file: TextFile, hints: Hints) -> tuple[list[bytes], bytes]:
     while True:
         more = file.read(max(_SAMPLE_BYTES, len(data)))
         data = (data + more).removeprefix(b"" if data else b"\xef\xbb\xbf")
-        if b"\0" in data[:_SAMPLE_BYTES]:
-            raise not_text(file.path, hints.encoding)
+        if (at := data.find(0, 0, _SAMPLE_BYTES)) >= 0:
+            raise has_nul(f"{file.path}, line {len(data[: at + 1].splitlines())}", hints.encoding)
         lines = data.splitlines(keepends=True)
         rest = lines.pop() if more and lines else b""
         if len(rest) > LONGEST_LINE:
