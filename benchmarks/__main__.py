@@ -10,7 +10,7 @@ from benchmarks.timing import ratio_table
 from reader.support.machine import cores
 
 # These share one table of ratios, and the others print tables of their own.
-RATIOS = ("host", "tables", "images", "sparse", "shards", "survey")
+RATIOS = ("host", "loaders", "tables", "images", "sparse", "shards", "survey")
 SUITES = (*RATIOS, "memory", "checking", "lenet", "gpu")
 
 

@@ -8,11 +8,11 @@ import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from contextvars import ContextVar
 from functools import partial
 from typing import Any, Generic, TypeAlias
 
 from reader.execution.base import Request, Result
+from reader.execution.cancelling import CancelEvent, cancellation
 from reader.support.forks import PerProcess
 
 _Tasks: TypeAlias = "queue.SimpleQueue[Callable[[], object] | None]"
@@ -21,16 +21,13 @@ _Tasks: TypeAlias = "queue.SimpleQueue[Callable[[], object] | None]"
 _FINALISER_PATIENCE_S = 2.0
 _POLL_S, _HANGING_S = 0.02, 1.0
 
-cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
-"""For a task that works ahead, the event that is set once its result is no longer wanted."""
-
 
 class ThreadPool:
     """Runs functions in the order given. None may refer to the pool's owner, or it would keep the threads alive."""
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self.cancelled = [threading.Event()]
+        self.cancelled = [CancelEvent()]
         """The event that tasks may watch, which is set when the threads are to end. Its owner may replace it."""
         self._tasks = PerProcess[_Tasks]()
         self._finaliser: weakref.finalize[..., ThreadPool] | None = None
@@ -67,14 +64,12 @@ def _serve(tasks: _Tasks) -> None:
         del task
 
 
-def _cancel(cancelled: list[threading.Event]) -> None:
+def _cancel(cancelled: list[CancelEvent]) -> None:
     cancelled[0].set()
-    cancelled[0] = threading.Event()
+    cancelled[0] = CancelEvent()
 
 
-def _stop(
-    tasks: _Tasks, threads: list[threading.Thread], cancelled: list[threading.Event], patience: float | None
-) -> None:
+def _stop(tasks: _Tasks, threads: list[threading.Thread], cancelled: list[CancelEvent], patience: float | None) -> None:
     _cancel(cancelled)
     for _ in threads:
         tasks.put(None)
@@ -103,7 +98,7 @@ class ThreadExecutor(Generic[Request, Result]):
         self._pool.close()
 
 
-def _answer(answer: "queue.SimpleQueue[Any]", cancelled: threading.Event, task: Callable[[], object]) -> None:
+def _answer(answer: "queue.SimpleQueue[Any]", cancelled: CancelEvent, task: Callable[[], object]) -> None:
     try:
         if not cancelled.is_set():
             cancellation.set(cancelled)
@@ -126,7 +121,7 @@ def _await_answer(answer: "queue.SimpleQueue[Result | BaseException]") -> Result
 
 def run_parallel(calls: Sequence[Callable[[], None]], threads: int) -> None:
     """Make slow calls at once, and wait for them. The first error ends the rest, and so does `cancellation`."""
-    cancelled, over, coming = cancellation.get() or threading.Event(), threading.Event(), iter(calls)
+    cancelled, over, coming = cancellation.get() or CancelEvent(), CancelEvent(), iter(calls)
     outcomes: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
 
     def work() -> None:

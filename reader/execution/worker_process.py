@@ -10,6 +10,7 @@ import stat
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import reduction
@@ -90,7 +91,7 @@ class _Server:
     def __init__(self, connection: Connection, task: Callable[[Any], Any], worker: int) -> None:
         self._connection, self._task, self._worker = connection, task, worker
         self._memory, self._commands = shared_memory.WorkerMemory(), queue.SimpleQueue[bytes | None]()
-        self._backlog: list[Any] = []
+        self._backlog: deque[list[Any]] = deque()
         self._next = self._first_wanted = 0
         self._stopping = False
         shared_memory.use_in_this_worker(self._memory)
@@ -116,22 +117,25 @@ class _Server:
 
     def run(self) -> None:
         while self._take_commands(wait=not self._backlog):
-            outcomes, began = list[Outcome | None](), time.perf_counter()
-            wanted = len(self._backlog)
-            while len(outcomes) < wanted and not self._stopping:
-                outcomes.append(self._answer(self._backlog[len(outcomes)]))
-                if time.perf_counter() - began > _LONGEST_HELD_S or not self._commands.empty():
-                    break
-            del self._backlog[: len(outcomes)]
-            if outcomes:
-                self._reply(outcomes, time.perf_counter() - began)
+            if self._backlog:
+                self._answer_group(self._backlog.popleft())
+
+    def _answer_group(self, requests: list[Any]) -> None:
+        outcomes, began = list[Outcome | None](), time.perf_counter()
+        for request in requests:
+            outcomes.append(self._answer(request))
+            if self._stopping or time.perf_counter() - began > _LONGEST_HELD_S:
+                break
+        if rest := requests[len(outcomes) :]:
+            self._backlog.appendleft(rest)
+        self._reply(outcomes, time.perf_counter() - began)
 
     def _take_commands(self, *, wait: bool) -> bool:
         while wait or not self._commands.empty():
             if (content := self._commands.get()) is None:
                 return False
             requests, self._first_wanted, reusable, inherited = pickle.loads(content)
-            self._backlog += requests
+            self._backlog += [requests] * bool(requests)
             for number in reusable:
                 self._memory.take_back(number)
             for number in inherited:

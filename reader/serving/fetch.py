@@ -3,7 +3,6 @@
 import weakref
 from concurrent.futures import CancelledError, Future
 from functools import partial
-from threading import Event
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,8 @@ import numpy as np
 from reader.batching.schedule import Rank, Run, positions_of
 from reader.context import BlockContext
 from reader.errors import Unavailable
-from reader.execution.threads import ThreadPool, cancellation
+from reader.execution.cancelling import CancelEvent, cancellation
+from reader.execution.threads import ThreadPool
 from reader.order import Chunked, Order
 from reader.sources.base import Medium, Piece, Source
 from reader.support.dtypes import Ids
@@ -60,7 +60,7 @@ class _Rows(NamedTuple):
 class _Window(NamedTuple):
     indices: range
     rows: Future[_Rows]
-    cancelled: Event
+    cancelled: CancelEvent
     needed: bool
     """Whether a block is waiting for it. If not, it is being fetched ahead."""
 
@@ -126,7 +126,7 @@ class WindowFetcher(Fetcher):
             # What failed while it was fetched ahead may work by now.
             if window is None or (needed and not window.needed and window.failed):
                 indices = order.own_indices(span, *self._rank, self._usual_positions) if order else span
-                window = _Window(indices, Future(), Event(), needed)
+                window = _Window(indices, Future(), CancelEvent(), needed)
                 self._pool.put(partial(_load, self._source, order, window, windows))
             windows[span] = window._replace(needed=needed or window.needed)
             start = span.stop if order else stop

@@ -46,7 +46,10 @@ class IterablePass(Pass):
             task = partial(_in_private, task, private := PrivateGenerators())
             private.seed(seed)
         self._workers = Workers(loader, resources, task, progress.workers, seed, progress.turn)
-        starts = [Start(mixed(seed, i), c.batches, c.own_state, c.generators) for i, c in enumerate(progress.copies)]
+        starts = [
+            Start(mixed(seed, i), seed + i, own.batches, own.own_state, own.generators)
+            for i, own in enumerate(progress.copies)
+        ]
         self._coming = prefetched(_submitted(starts, progress.turn, self._workers.executor), self._workers.depth)
         self._started = deque(itertools.islice(self._coming, len(starts) if progress.workers else 0))
         self._length = len(loader.dataset) if progress.workers > 1 and _has_length(loader.dataset) else None
@@ -87,7 +90,8 @@ class IterablePass(Pass):
                 self._started[index] = number, partial(_raise, [error])
                 return
             self._started[index] = number, partial(next, iter([answer]))
-            openings.append(answer.opening if isinstance(answer, Batch) else None)
+            openings.append(opening := answer.opening if isinstance(answer, Batch) else None)
+            self._progress.copies[number].generators = opening.generators if opening else None
         if all(opening and not opening.knows_its_share for opening in openings):
             self._may_repeat = True
             if any(len(set(digests)) == 1 and digests[0] for digests in zip(*(o.columns for o in openings if o))):

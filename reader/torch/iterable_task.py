@@ -14,6 +14,8 @@ class Start(NamedTuple):
     """The first request of a pass. Later ones are None."""
 
     seed: int
+    worker_seed: int
+    """What a new worker would have been seeded with."""
     batches: int
     """How many this copy has already given."""
     own_state: dict[str, Any] | None
@@ -48,6 +50,7 @@ class TakeBatch:
     def __init__(self, loader: Any, checks_share: bool) -> None:
         self._dataset, self._size, self._drop_last = loader.dataset, loader.batch_size, loader.drop_last
         self._collate, self._checks_share, self._passes = collate.quickened(loader.collate_fn), checks_share, 0
+        self._has_init = loader.worker_init_fn is not None
         self._replayed: Opening | None = None
 
     def __call__(self, start: Start | None) -> Batch | Ended:
@@ -66,9 +69,13 @@ class TakeBatch:
     def _begin(self, start: Start) -> None:
         self._generators, self._seed, self._batches, self._content = global_generators(), start.seed, 0, 0
         self._iterator: Iterator[Any] = iter(())
-        for generator in self._generators if start.generators else ():
-            generator.set_state((start.generators or {})[generator.name])
-        is_seeded = not self._passes and not start.generators
+        # A persistent worker starts as a new one would, unless `worker_init_fn` may have chosen its seeds.
+        is_seeded = not start.generators and not (self._passes and self._has_init)
+        for generator in self._generators:
+            if start.generators:
+                generator.set_state(start.generators[generator.name])
+            elif is_seeded and self._passes:
+                generator.seed(start.worker_seed)
         self._first_states = None if is_seeded else {g.name: plain_state(g.get_state()) for g in self._generators}
         self._passes, self._own_state, self._draws = self._passes + 1, start.own_state, False
         self._replayed = None
@@ -85,6 +92,8 @@ class TakeBatch:
         if saved:
             self._batches, self._draws = start.batches, saved["one_early"]
             list(itertools.islice(self._iterator, saved["one_early"]))
+            # A data set that has reached its end may have reset its state for the next pass.
+            self._iterator = iter(()) if saved["ended"] else self._iterator
         while self._batches < start.batches and (items := self._take()):
             self._replayed = self._open(items) if self._batches == 1 else self._replayed
             self._collate(items if self._size else items[0])  # It may draw too.
@@ -113,6 +122,7 @@ class TakeBatch:
         self._draws = self._draws or marks != [generator.mark() for generator in self._generators]
         is_full = len(items) == (self._size or 1)
         self._own_state = early if self._draws and early and is_full else self._snapshot(one_early=False)
+        self._own_state["ended"] = not is_full
         return items
 
     def _snapshot(self, *, one_early: bool) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-from reader.execution.threads import cancellation
+from reader.execution.cancelling import CancelEvent, cancellation
 from reader.user_code import albumentations
 from reader.user_code.generators import GlobalGenerator, global_generators, mixed
 
@@ -107,6 +107,6 @@ class SeededDraws:
         return missed
 
 
-def _stop_if(cancelled: threading.Event, _purpose: int, _position: int) -> None:
+def _stop_if(cancelled: CancelEvent, _purpose: int, _position: int) -> None:
     if cancelled.is_set():
         raise CancelledError

@@ -4,10 +4,9 @@ import random
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from itertools import count
-from threading import Event
 from time import monotonic
 
-from reader.execution.threads import cancellation
+from reader.execution.cancelling import CancelEvent, cancellation
 from reader.sources.storage.answers import Answer, Failure
 
 _USUAL_RETRIES = 6
@@ -48,5 +47,5 @@ class Retries:
 
 
 def _sleep(seconds: float) -> None:
-    if (cancellation.get() or Event()).wait(seconds):
+    if (cancellation.get() or CancelEvent()).wait(seconds):
         raise CancelledError
