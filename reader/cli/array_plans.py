@@ -4,30 +4,30 @@ from pathlib import Path
 from typing import Any
 
 from reader.cli import guessing
-from reader.cli.opening import Opening
 from reader.cli.plans import Plan
+from reader.cli.source_call import SourceCall
 from reader.errors import DataError
 from reader.sources import Source
-from reader.sources.formats.binary import claims_of
+from reader.sources.formats.binary import read_headers
 from reader.sources.formats.numpy_files import archive_openers
 
 
 class ArchivePlan(Plan):
     def __init__(self, path: Path, given: dict[str, Any], *, labelled: bool, strict: bool) -> None:
         super().__init__("npz", str(path), given, strict=strict)
-        self._arrays = claims_of(archive_openers(path))
+        self._arrays = read_headers(archive_openers(path))
         if not given:
             self.guessed = guessing.archive_streams(self._arrays)
         if not labelled:
             self.guessed.pop("labels", None)
         if not (taken := list((given or self.guessed).values())):
-            listed = ", ".join(f"{key} {claim.shape}" for key, claim in self._arrays.items())
+            listed = ", ".join(f"{key} {stored.shape}" for key, stored in self._arrays.items())
             self._ask(f"It is not clear which arrays go together: {listed}. Pass -o features=NAME -o labels=NAME.")
         elif others := [key for key in self._arrays if key not in taken]:
             self.reasons["arrays"] = f"Left out {', '.join(others)}. -o features=NAME -o labels=NAME chooses others."
 
-    def opening(self) -> Opening | None:
-        return super().opening() if self.given or self.guessed else None
+    def call(self) -> SourceCall | None:
+        return super().call() if self.given or self.guessed else None
 
     def facts(self, source: Source | None) -> dict[str, Any]:
         arrays = self._arrays.items()

@@ -16,7 +16,7 @@ _GAP, _CAPTION = 6, 16
 
 
 def as_bytes(source: Source) -> Source:
-    """Of images in another type, the first few thousand, stretched from black to white."""
+    """Convert images to uint8. Of another type, the first few thousand are stretched from black to white."""
     if source.stream("features").dtype == np.uint8:
         return source
     rows = source.read(range(min(len(source), 4096)))

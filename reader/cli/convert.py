@@ -37,7 +37,7 @@ def convert(
             refuse_to_replace(folder, overwrite)
             plan = data.plan(file, options.collect(label, label_type, labels, option), strict=True)
             blocks = plan.blocks()
-            out.print(f"Reading {plan.opening()}")
+            out.print(f"Reading {plan.call()}")
             for note in plan.notes():
                 out.print(note)
             if plan.function in ("table", "parquet", "ctf") and "dtype" not in {*plan.given, *plan.guessed}:

@@ -20,7 +20,7 @@ from reader.support.arguments import one_of
 
 
 def generated() -> sources.Source:
-    """The size of MNIST's test set."""
+    """Generate a data set as large as MNIST's test set."""
     random = np.random.default_rng(0)
     return with_classes(
         {"features": random.integers(0, 256, (10_000, 784), np.uint8), "labels": random.integers(0, 10, 10_000)}
@@ -28,7 +28,7 @@ def generated() -> sources.Source:
 
 
 def plan(path: Path, given: dict[str, Any], *, strict: bool) -> Plan:
-    """If `strict`, the command uses the data, so it asks where `inspect` would only remark."""
+    """Make the plan for a file. `strict` is for commands that use the data, and turns notes into errors."""
     marks = (path / name for name in (manifest.NAME, manifest.shard_name(0)))
     if as_url(path) or path.name == manifest.NAME or any(map(os.path.exists, marks)):
         return Plan("shards", as_url(path) or str(path), given, strict=strict)

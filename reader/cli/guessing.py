@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from reader.sources.formats.binary import Claim
+from reader.sources.formats.binary import StoredArray
 from reader.sources.formats.tables.columns import Heading
 from reader.support.dtypes import Array
 
@@ -57,7 +57,7 @@ def label_names(name: str) -> set[str]:
     return {name[: match.start()] + word + name[match.end() :] for match in found for word in _LABELS_WORDS}
 
 
-def archive_streams(arrays: Mapping[str, Claim]) -> dict[str, str]:
+def archive_streams(arrays: Mapping[str, StoredArray]) -> dict[str, str]:
     """An archive's only array, its only pair, or its pair for training. Nothing where there is doubt."""
     pairs = [(x, y) for x in arrays for y in label_names(x) if y in arrays]
     if set(arrays) == {"arr_0", "arr_1"}:

@@ -38,9 +38,9 @@ def inspect(
         print(json.dumps(facts))
         return
     out = terminal.console()
-    opening = plan.opening()
-    place = opening.place if opening and opening.function == "shards" else file
-    out.print(f"{place}: {facts['format']}" + (f", {facts['rows']} rows" if opening else ""))
+    call = plan.call()
+    place = call.place if call and call.function == "shards" else file
+    out.print(f"{place}: {facts['format']}" + (f", {facts['rows']} rows" if call else ""))
     _show(("array", "shape", "dtype"), facts.get("arrays", []))
     # Where every column is a number or the label, the features below say as much.
     if any(row["use"] in ("one-hot", "left out") for row in facts.get("columns", ())):
@@ -53,7 +53,7 @@ def inspect(
         out.print("", *facts["notes"], sep="\n")
     if facts.get("candidates"):
         out.print(f"Candidates for the label: {', '.join(map(repr, facts['candidates']))}")
-    if opening:
+    if call:
         out.print(f"\nfrom reader import sources\ndata = {facts['python']}")
     else:
         out.print("\nNothing was opened, so there is no line of Python.")

@@ -29,7 +29,7 @@ Further = Annotated[
 def collect(
     label: str | None, label_type: str | None, labels: Path | None, further: list[str] | None
 ) -> dict[str, Any]:
-    """As keyword arguments of a source."""
+    """Return the options as keyword arguments of a source."""
     given: dict[str, Any] = {"label_type": label_type} if label_type else {}
     if label is not None:
         words = {"first": 0, "last": -1, "none": None}

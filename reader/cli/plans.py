@@ -1,4 +1,4 @@
-"""How a command means to open a file. Reading it is the test, so a file that fits the plan is parsed no extra time."""
+"""Guesses the options that open a file. A guess is tested by reading, so a right one costs no extra pass."""
 
 import warnings
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reader.cli.guessing import are_classes
-from reader.cli.opening import Opening
+from reader.cli.source_call import SourceCall
 from reader.errors import ArgumentError, DataError
 from reader.sources import Source
 from reader.sources.rounding import RoundingError, TooLargeError
@@ -18,7 +18,7 @@ HEAD_ROWS, _HEAD_BYTES = 10_000, 1 << 24
 
 
 class Plan:
-    """The user's options and the command's. If `strict`, doubt is an error, and otherwise a note."""
+    """The options that the user gave and those that were guessed. If `strict`, a doubtful guess is an error."""
 
     def __init__(self, function: str, path: str | list[str], given: dict[str, Any], *, strict: bool) -> None:
         self.function, self.path, self.given, self.strict = function, path, given, strict
@@ -26,9 +26,9 @@ class Plan:
         self.reasons: dict[str, str] = {}
         """What the user should know, by the option that it is about."""
 
-    def opening(self) -> Opening | None:
-        """None if nothing can be opened without the user's help."""
-        return Opening(self.function, self.path, {**self.given, **self.guessed})
+    def call(self) -> SourceCall | None:
+        """Return the call that opens the file, or None if that needs the user's help."""
+        return SourceCall(self.function, self.path, {**self.given, **self.guessed})
 
     def notes(self) -> list[str]:
         return list(self.reasons.values())
@@ -41,34 +41,34 @@ class Plan:
         return next(self._read(in_blocks=False), None)
 
     def source(self) -> Source:
-        """For a strict plan, which raises rather than open nothing."""
+        """Open the file. This is for a strict plan, which raises where another would open nothing."""
         return next(self._read(in_blocks=False))
 
     def blocks(self) -> Iterator[Source]:
-        """The plan is final once this returns."""
+        """Open the file in blocks. The plan does not change after this returns."""
         return self._read(in_blocks=True)
 
     def _read(self, *, in_blocks: bool) -> Iterator[Source]:
-        while opening := self.opening():
+        while call := self.call():
             # Only the reading that is kept should warn.
             with warnings.catch_warnings(record=True) as caught:
                 try:
-                    if not self._is_ready(opening):
+                    if not self._is_ready(call):
                         continue
-                    rest = opening.blocks() if in_blocks else iter([opening.source()])
+                    rest = call.blocks() if in_blocks else iter([call.source()])
                     head = _head(rest)
                 except DataError as error:
                     self._recover(error)
                     continue
             self._review(head)
-            if self.opening() == opening:
+            if self.call() == call:
                 for warning in caught:
                     warnings.warn(warning.message, stacklevel=1)
                 return self._served(head, rest)
             del head, rest
         return iter(())
 
-    def _is_ready(self, opening: Opening) -> bool:
+    def _is_ready(self, call: SourceCall) -> bool:
         """Change the plan, and return False, if it is not safe to read by."""
         return True
 
@@ -96,7 +96,7 @@ class Plan:
 
 
 class LabelledPlan(Plan):
-    """For labels that may be classes or a quantity, as LIBSVM's and a table's are."""
+    """A plan for a table or a LIBSVM file, whose labels may be classes or a quantity."""
 
     _refusal: DataError | None = None
     """Why the labels could not be read as classes."""
@@ -131,6 +131,7 @@ class LabelledPlan(Plan):
 
 
 def needs_float64(error: DataError) -> bool:
+    """Whether reading the numbers as float64 may avoid this error."""
     return isinstance(error, RoundingError | TooLargeError)
 
 

@@ -29,14 +29,14 @@ def describe(plan: Plan) -> dict[str, Any]:
     unopened: dict[str, Any] = {"rows": None, "streams": [], "features": [], "classes": [], "python": None}
     return {
         "format": _FORMATS.get(plan.function, f".{plan.function}"),
-        **(unopened if source is None else {**_contents(source), "python": str(plan.opening())}),
+        **(unopened if source is None else {**_contents(source), "python": str(plan.call())}),
         **plan.facts(source),
         "notes": plan.notes(),
     }
 
 
 def label_counts(source: Source) -> Counter[int]:
-    """The rows of each class id, where the source has classes."""
+    """Count the rows of each class, if the source has classes."""
     streams = [stream for stream in source.streams if stream.name == "labels" and stream.name not in source.forms]
     return _measure(source, streams)[1]
 
@@ -89,7 +89,7 @@ def _measure(source: Source, streams: list[Stream]) -> tuple[dict[str, Array], C
 
 
 def _stored_range(source: Source, name: str) -> Array:
-    """Of all of a sparse stream's or some sequences' stored values."""
+    """Summarise the stored values of a sparse stream or of sequences."""
     column = getattr(source.access.columns[0][name], "samples", source.access.columns[0][name])
     values = getattr(column, "values", column).ravel()
     return np.array([[values.min()], [values.max()], [0]] if values.size else [[0], [0], [0]], float)

@@ -1,21 +1,21 @@
-"""What a plan must know of a table that its source does not tell."""
+"""Facts about a table that a plan needs and its source does not give."""
 
 from pathlib import Path
 
-from reader.cli.opening import Opening
+from reader.cli.source_call import SourceCall
 from reader.sources.formats.tables.assembly import sample_of
 from reader.sources.formats.tables.columnar import columnar_tables, parquet
 from reader.sources.formats.tables.source import table, text_tables
 from reader.support.extras import from_extra
 
 
-def distinct_cells(opening: Opening) -> list[list[str]]:
-    """Those of each categorical column, from a pass that keeps no rows."""
-    function, tables = (parquet, columnar_tables) if opening.function == "parquet" else (table, text_tables)
-    (file,), options = tables(opening.path, **{**(function.__kwdefaults__ or {}), **opening.options})
+def distinct_cells(call: SourceCall) -> list[list[str]]:
+    """List the different cells of each categorical column, in a pass that keeps no rows."""
+    function, tables = (parquet, columnar_tables) if call.function == "parquet" else (table, text_tables)
+    (file,), options = tables(call.path, **{**(function.__kwdefaults__ or {}), **call.options})
     vocabularies = options.vocabularies()
     file.first_pass(vocabularies, lambda parts: sample_of(parts, 0), True)
-    return [list(vocabulary.codes) for vocabulary in vocabularies[-len(opening.options["categorical"]) :]]
+    return [list(vocabulary.codes) for vocabulary in vocabularies[-len(call.options["categorical"]) :]]
 
 
 def pandas_index(path: Path) -> list[str]:

@@ -25,7 +25,7 @@ _MOST_ONE_HOT_CLASSES = 10_000
 
 
 def reader_arguments(file: Path | None, given: dict[str, Any], config: str | None) -> dict[str, Any]:
-    """As CNTK would serve the data: floats, with one-hot labels."""
+    """Return the options that serve the data as CNTK would: as floats, with one-hot labels."""
     if given and (config is not None or file is None):
         raise ArgumentError("--label, --labels and --option describe a FILE, and cannot go with --config.")
     if config is not None:
@@ -76,7 +76,7 @@ def run(arguments: dict[str, Any], axes: Axes, passes: int, *, as_json: bool) ->
 
 
 def _expected(arguments: dict[str, Any], dtype_name: str, ids: Ids) -> list[Array]:
-    """In plain NumPy, with none of the reader's kernels."""
+    """Compute the expected rows in plain NumPy, with none of the reader's kernels."""
     dtype, streams = float_dtype("dtype", dtype_name), []
     for name, rows in arguments["source"].read(ids).items():
         rows = rows.toarray() if name in arguments["source"].forms else rows

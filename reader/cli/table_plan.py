@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from reader.cli import guessing
-from reader.cli.opening import Opening
 from reader.cli.plans import LabelledPlan, first_rows, needs_float64
+from reader.cli.source_call import SourceCall
 from reader.cli.survey import distinct_cells, pandas_index
 from reader.errors import DataError
 from reader.sources import Source
@@ -101,13 +101,13 @@ class TablePlan(LabelledPlan):
     def _is_one_hot(self, column: int) -> bool:
         return column in self._categorical or not self._heading.numeric[column]
 
-    def opening(self) -> Opening | None:
+    def call(self) -> SourceCall | None:
         if not (features := self._features()):
             if self.strict:
                 raise DataError(" ".join([f"{self.path}: no column is left for the features.", *self._omissions()]))
             if self._labels:
                 self._ask_for_label("Took no label, since no other column can be a feature.")
-                return self.opening()
+                return self.call()
             return None
         options = {"label": None, **self.given, **self.guessed}
         if not self._labels:
@@ -119,7 +119,7 @@ class TablePlan(LabelledPlan):
             options["features"] = list(map(self._key, features))
         if one_hot := [self._key(column) for column in features if self._is_one_hot(column)]:
             options["categorical"] = one_hot
-        return Opening(self.function, self.path, options)
+        return SourceCall(self.function, self.path, options)
 
     def _may_be_quantity(self) -> bool:
         numeric = [self._heading.numeric[c] and c not in self._heading.class_names for c in self._labels]
@@ -141,7 +141,7 @@ class TablePlan(LabelledPlan):
             raise error
 
     def _is_ours(self, column: int) -> bool:
-        """Whether the command may leave it out, which it may not if the user asked for it."""
+        """Whether the command may leave a column out, which it may not if the user asked for it."""
         return "features" not in self.given and column not in self._categorical and column not in self._left_out
 
     def _doubt_label(self, error: DataError) -> None:
@@ -150,11 +150,11 @@ class TablePlan(LabelledPlan):
         why = str(error).removeprefix(f"{self.path}, ")
         self._ask_for_label(why if self.strict else f"Took no label: {why}")
 
-    def _is_ready(self, opening: Opening) -> bool:
+    def _is_ready(self, call: SourceCall) -> bool:
         if self._needs_survey and any(map(self._is_ours, filter(self._is_one_hot, self._features()))):
-            self._review_categories(distinct_cells(opening))
+            self._review_categories(distinct_cells(call))
             self._needs_survey = False
-        return self.opening() == opening
+        return self.call() == call
 
     def _review_categories(self, categories: Iterable[Sequence[str]]) -> None:
         for column, names in zip(filter(self._is_one_hot, self._features()), categories):
@@ -162,17 +162,17 @@ class TablePlan(LabelledPlan):
                 self._left_out[column] = why
 
     def _review(self, head: list[Source]) -> None:
-        before, source = self.opening(), head[0]
+        before, source = self.call(), head[0]
         self._review_categories(source.categories.values())
         if self._labels and self._by_type:
             classes = source.classes or ()
             if guessing.why_no_categories(classes) or len(classes) == sum(map(len, head)):
                 self._ask_for_label("No column is clearly the label.")
         named_as_classes = any(self._name(column).lower() in ("label", "labels", "class") for column in self._labels)
-        if self.opening() == before and (self._refusal or not named_as_classes):
+        if self.call() == before and (self._refusal or not named_as_classes):
             super()._review(head)
         # Features are found by the plan that read them, so that must still stand.
-        if self.opening() == before:
+        if self.call() == before:
             for column in {column for block in head for column in self._rounded(block)}:
                 self._avoid_rounding(column)
 

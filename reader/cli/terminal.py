@@ -16,7 +16,7 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def progress() -> Progress:
-    """On standard error, and only on a terminal."""
+    """Show progress on standard error, if that is a terminal."""
     errors = console(stderr=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     return Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal, redirect_stdout=False)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from reader.cntk import syntax
-from reader.cntk.syntax import DEEPEST_NESTING, Entry, Place
+from reader.cntk.syntax import DEEPEST_NESTING, ConfigLine, Entry
 from reader.errors import ArgumentError, ConfigError
 from reader.sources.files import FilePath, as_path
 from reader.support.arguments import suggest
@@ -20,7 +20,7 @@ _FLAGS = {
 
 
 class Section:
-    """Keys ignore case, and one that is missing here is looked up in the enclosing sections."""
+    """A config section. Keys ignore case, and a missing one is looked up in the enclosing sections."""
 
     def __init__(self, name: str, entries: Iterable[Entry], parent: "Section | None", root: Path) -> None:
         self.name, self.parent, self.root = name, parent, root
@@ -43,7 +43,7 @@ class Section:
         return self.parent.entry(key) if self.parent else None
 
     def section(self, key: str) -> "Section | None":
-        """An own section. Repeated ones merge, and the later keys win."""
+        """Return a section directly inside this one. Repeated ones merge, and the later keys win."""
         merged: list[Entry] | None = None
         for entry in self._entries.get(key.lower(), ()):
             value = self._top._expand(entry.value, entry.place)
@@ -58,7 +58,7 @@ class Section:
         return [section for key in self._entries if (section := self.section(key))]
 
     def value(self, key: str) -> str | None:
-        """As CNTK gives it, or None if it is absent or `default`."""
+        """Return a key's value as CNTK gives it, or None if it is absent or `default`."""
         entry = self.entry(key)
         if entry is None:
             return None
@@ -112,11 +112,8 @@ class Section:
             if key.lower() not in lowered and not (sections and self.section(key)):
                 raise ConfigError(f"{place}: {key!r} is not a key of {self.name!r}. {suggest(key, known)}")
 
-    def _expand(self, text: str, place: Place, chain: tuple[str, ...] = ()) -> str:
-        """A section's text is expanded before it is parsed, so every variable comes from the top level.
-
-        Unknown names stay, and are an error only in a value that is used.
-        """
+    def _expand(self, text: str, place: ConfigLine, chain: tuple[str, ...] = ()) -> str:
+        """Substitute `$variables$`. That happens before a section is parsed, so all come from the top level."""
         room = LONGEST_TEXT - len(text)
 
         def replacement(match: re.Match[str]) -> str:
@@ -165,7 +162,7 @@ def read_text(path: Path, longest: int = LONGEST_TEXT) -> str:
 
 
 def _top_level(own: Iterable[Entry], root: Path, variables: Mapping[str, Any] | None) -> Section:
-    given = [Entry(name, str(value), Place("variables", 1)) for name, value in (variables or {}).items()]
+    given = [Entry(name, str(value), ConfigLine("variables", 1)) for name, value in (variables or {}).items()]
     return Section("the config", [*own, *given], None, root)
 
 
@@ -174,7 +171,7 @@ def _entries(
 ) -> Iterator[Entry]:
     if len(text) > LONGEST_TEXT or "\0" in text:
         raise ConfigError(f"{origin} is not text, or is longer than the limit of {LONGEST_TEXT >> 20} MiB.")
-    for entry in syntax.entries(syntax.strip_comments(text), Place(origin, 1), may_close_reader=may_close_reader):
+    for entry in syntax.entries(syntax.strip_comments(text), ConfigLine(origin, 1), may_close_reader=may_close_reader):
         if entry.key.lower() != "include":
             yield entry
             continue

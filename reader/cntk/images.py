@@ -101,7 +101,7 @@ def _geometry(features: Section, size: tuple[int, int]) -> list[Any]:
 
 
 def _mean(path: Path, shape: tuple[int, int, int]) -> Any:
-    """From OpenCV's XML, which has the channels last."""
+    """Read the mean image from OpenCV's XML, which has the channels last."""
     data = re.search("<data>([^<]*)</data>", read_text(path, 1 << 28))
     try:
         return np.array(data[1].split() if data else [], float).reshape(shape).transpose(2, 0, 1)

@@ -12,7 +12,9 @@ _CUSTOM_SEPARATORS = "`~!@%^&*_-+|:;,?."
 _COMMENT = re.compile(r"(?<![^ \t\n])#.*")
 
 
-class Place(NamedTuple):
+class ConfigLine(NamedTuple):
+    """The file and line that an entry comes from, for messages."""
+
     origin: str
     line: int
 
@@ -24,7 +26,7 @@ class Entry(NamedTuple):
     key: str
     value: str
     """With its quotes or brackets."""
-    place: Place
+    place: ConfigLine
 
 
 def strip_comments(text: str) -> str:
@@ -35,15 +37,15 @@ def is_section(value: str) -> bool:
     return value[:1] in _CLOSERS and value.rstrip()[-1:] == _CLOSERS[value[0]]
 
 
-def section_entries(value: str, place: Place) -> Iterator[Entry]:
+def section_entries(value: str, place: ConfigLine) -> Iterator[Entry]:
     inside = value.rstrip()[1:-1]
     if inside and inside[0] in _CUSTOM_SEPARATORS:
         return entries(inside[1:], place, separator=inside[0])
     return entries(inside, place)
 
 
-def entries(text: str, place: Place, *, separator: str = ";", may_close_reader: bool = False) -> Iterator[Entry]:
-    """`may_close_reader` forgives a last `reader=[` that is never closed, as the 2014 test client wrote it."""
+def entries(text: str, place: ConfigLine, *, separator: str = ";", may_close_reader: bool = False) -> Iterator[Entry]:
+    """Split text into entries. `may_close_reader` allows a last unclosed `reader=[`, as the 2014 client wrote."""
     ends = {separator, ",", "\n"}
     # A quote that is not closed runs to the end of its line.
     marks = re.compile(rf'"[^"\n]*"?|[\[\]{{}}(),\n{re.escape(separator)}]')
@@ -79,7 +81,7 @@ def _awaits_section(text: str, start: int, end: int) -> bool:
     return text[start:end].rstrip(" \t").endswith("=") and text[end : end + 200].lstrip(" \t\n")[:1] == "["
 
 
-def _entry(text: str, place: Place) -> Iterator[Entry]:
+def _entry(text: str, place: ConfigLine) -> Iterator[Entry]:
     key, equals, value = text.partition("=")
     if not text.strip():
         return
@@ -92,8 +94,8 @@ def unquoted(value: str) -> str:
     return value[1:].rstrip()[:-1] if re.fullmatch(r'"[^"]*"\s*', value) else value.removeprefix('"')
 
 
-def array(value: str, place: Place) -> list[str]:
-    """`a:b*3` is a, b, b, b."""
+def array(value: str, place: ConfigLine) -> list[str]:
+    """Expand an array value, so that `a:b*3` gives a, b, b, b."""
     items: list[str] = []
     for item in re.split("[:,]", value):
         repeated = re.fullmatch(r"(.+?)\s*\*\s*(\d{1,6})", item.strip())

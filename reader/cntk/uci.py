@@ -135,7 +135,7 @@ def _read_mapping(path: Path) -> list[str]:
         raise ConfigError(f"{path} is longer than the limit of {_LONGEST_MAPPING >> 20} MiB.")
     names = [syntax.unquoted(line.strip()) for line in syntax.strip_comments(text).split("\n") if line.strip()]
     if len(names) == 1:
-        names = syntax.array(names[0], syntax.Place(str(path), 1))
+        names = syntax.array(names[0], syntax.ConfigLine(str(path), 1))
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated or not names:
         problem = f"lists {repeated[0]!r} twice" if repeated else "is empty"

@@ -17,7 +17,7 @@ _LANES_FOR_A_SPARE = 6
 
 
 class Chunked(Order):
-    """Positions give indices, and indices give rows. `chunk_kernels` explains the terms."""
+    """Shuffles chunks of rows, and then the rows within each window. `chunk_kernels` explains the terms."""
 
     def __init__(
         self, samples: int, seed: int, chunk: int, window: int | None = None, lanes: int | None = None

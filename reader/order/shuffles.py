@@ -78,7 +78,7 @@ def _permute_large(offsets: Ids, size: int, key: Any, scratch: Array) -> None:
 
 @inline
 def _deal(table: Array, size: int, key: Any) -> None:
-    """Fisher-Yates, inside out."""
+    """Shuffle with the inside-out form of Fisher-Yates."""
     for i in range(size):
         other = ((absorb(key, i) >> uint64(32)) * uint64(i + 1)) >> uint64(32)
         table[i] = table[other]
@@ -113,7 +113,7 @@ def offsets_in_window(positions: Ids, offsets: Ids, origin: int, size: int) -> i
 
 @kernel
 def permute(positions: Ids, ids: Ids, samples: int, window: int, seed: Any, scratch: Array) -> None:
-    """`scratch` is uint32, 2 x LARGEST_TABLE."""
+    """Write the shuffled id at each position into `ids`. `scratch` is uint32, 2 x LARGEST_TABLE."""
     seed_key = absorb(absorb(0, seed), _PERMUTE)
     start = 0
     while start < len(positions):

@@ -215,7 +215,7 @@ def spread_ids(length: int) -> Ids:
 
 
 def no_rows(schema: Schema) -> list[Piece]:
-    """What stands for locating no ids, which sources are never asked to do."""
+    """The result of locating no ids, which sources are never asked to do."""
     columns = {stream.name: empty_column(stream, schema.form(stream.name)) for stream in schema.streams}
     return [Piece(columns, np.zeros(0, np.int64))]
 

@@ -1,4 +1,4 @@
-"""Keeps tables whose columns differ, or stand in another order, from being taken for one data set."""
+"""Checks that tables which are used together have the same columns in the same order."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from reader.errors import ArgumentError
 
 
 class Unnamed(str):
-    """The name of a feature whose column has only a number, and so says nothing of what it holds."""
+    """A feature name made from a column number, for a table with no header."""
 
 
 def _first_difference(names: Sequence[str], others: Sequence[str]) -> tuple[int, str, str] | None:

@@ -29,7 +29,7 @@ def as_path(name: str, value: Any) -> Path:
 
 
 def as_url(value: object) -> str | None:
-    """If it is one, also after `Path` has merged its slashes."""
+    """Return the value as a URL, or None if it is a path. A URL whose slashes `Path` has merged is restored."""
     found = re.match("([a-z][a-z0-9]+)://?", str(value))
     return f"{found[1]}://{str(value)[found.end() :]}" if found else None
 

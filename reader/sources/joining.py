@@ -9,7 +9,7 @@ from reader.sources.labels.classes import shared_classes
 
 
 def joined_schema(schemas: list[Schema]) -> Schema:
-    """What holds for all rows. Sources that disagree are an error that says how."""
+    """Merge the schemas into one, or raise an error that says how they disagree."""
     first, kinds = schemas[0], {name: kind for schema in schemas for name, kind in schema.kinds.items()}
     for index, schema in enumerate(schemas):
         if _storage(schema) != _storage(first) or any(kind != kinds[name] for name, kind in schema.kinds.items()):

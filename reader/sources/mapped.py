@@ -27,7 +27,7 @@ class MappedFile(NamedTuple):
     frozen: bool
 
     def check(self) -> None:
-        """Reading past a mapped file's end would kill the process. One that is removed or replaced stays mapped."""
+        """Raise if the file has shrunk, since reading past its end kills the process, or if a frozen one changed."""
         try:
             now = os.stat(self.path)
         except OSError:
@@ -46,21 +46,23 @@ def mapped_files(arrays: Iterable[Any], *, frozen: bool) -> list[MappedFile]:
 
 
 class Columns(dict[str, Any]):
-    """Read-only memory maps are pickled as their place in a file, which may be far larger than memory."""
+    """A dict of columns that pickles a read-only memory map as a reference to its file, not as its data."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Columns, ({name: _as_place(array) for name, array in self.items()},)
+        return Columns, ({name: _as_region(array) for name, array in self.items()},)
 
 
-def _as_place(array: Any) -> Any:
+def _as_region(array: Any) -> Any:
     whole = _map_behind(array)
     if whole is None or whole.mode != "r":
         return array
     offset = whole.offset + array.ctypes.data - whole.ctypes.data
-    return _Place(whole.filename, array.shape, array.dtype, offset, array.strides, _sampled(array))
+    return _MappedRegion(whole.filename, array.shape, array.dtype, offset, array.strides, _sampled(array))
 
 
-class _Place(NamedTuple):
+class _MappedRegion(NamedTuple):
+    """Where an array lies in a file. Unpickling it maps the file again."""
+
     path: str
     shape: tuple[int, ...]
     dtype: DType

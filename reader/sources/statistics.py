@@ -98,7 +98,7 @@ def _not_finite(column: Any, stream: str, first_id: int) -> DataError:
 
 
 def _values_a_row(source: Source, stream: str) -> int:
-    """That are stored, on average."""
+    """The average number of values that are stored for one row."""
     _, shape, dtype = source.stream(stream)
     if stream not in source.forms or not source.access.columns:
         return math.prod(shape)

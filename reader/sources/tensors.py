@@ -38,14 +38,14 @@ class _Lease:
 
 
 def _can_swap(storage: Any) -> bool:
-    """Older versions of PyTorch cannot, and offer no other way to keep the memory."""
+    """Whether this version of PyTorch can swap two storages' memory, which is the only way to keep it alive."""
     return hasattr(storage, "_swap_data_ptr_")
 
 
 def _stamp(tensor: Any, storage: Any) -> list[int]:
-    """PyTorch counts its own writes. Those made through NumPy show only in the bytes, of which some are sampled."""
-    places = range(0, storage.nbytes(), storage.nbytes() // _SAMPLED_BYTES | 1)
-    return [0 if tensor.is_inference() else tensor._version, *map(storage.__getitem__, places)]
+    """A cheap signature for noticing writes: PyTorch's version counter, and some bytes for writes through NumPy."""
+    offsets = range(0, storage.nbytes(), storage.nbytes() // _SAMPLED_BYTES | 1)
+    return [0 if tensor.is_inference() else tensor._version, *map(storage.__getitem__, offsets)]
 
 
 def _owner(storage: Any, address: int) -> Any:
@@ -90,7 +90,7 @@ def _root(array: Any) -> Any:
 
 
 def anchored(column: Any) -> Any:
-    """A column that views a tensor, as a view of where it is now that outlives its next move. Others are unchanged."""
+    """Return a view of a tensor's memory that stays valid if PyTorch moves it. Other columns are unchanged."""
     torch = sys.modules.get("torch")
     if torch is None or not _bases(column, (_Lease, torch.Tensor)):
         return column
@@ -112,7 +112,7 @@ def anchored(column: Any) -> Any:
 
 
 def _bases(column: Any, kinds: Any) -> list[Any]:
-    """Those owners of a column's memory that are of these types."""
+    """Find the objects of these types in a column's chain of `base` attributes."""
     if isinstance(column, Sequences):
         return _bases(column.samples, kinds)
     if isinstance(column, Sparse):

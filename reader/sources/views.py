@@ -36,7 +36,7 @@ _KINDS = {
 
 
 class _View(Source):
-    """`length` rows from `start` of `order`, passing over the rows in `hole`."""
+    """A subset of a source: `length` rows of `order` from `start` on, skipping the rows in `hole`."""
 
     def __init__(
         self, base: Source, start: int, length: int, *, order: Order | None = None, hole: range = range(0)
@@ -116,7 +116,7 @@ def _sort_by_part(ids: Ids, starts: Ids, owners: Ids, ends: Ids, slots: Ids, row
 
 
 def with_schema(source: Source, schema: Schema) -> Source:
-    """The same rows, described in another way."""
+    """Return a source of the same rows with another schema."""
     view = _View(source, 0, len(source))
     view.schema = schema
     return view

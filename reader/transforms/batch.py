@@ -23,16 +23,18 @@ class BatchTransform:
         self._functions, self._seed, self._draws = as_list(functions), seed, SeededDraws(functions, repeatable=False)
         for function in self._functions:
             require_two_arguments(function, "batch")
-        self._generators = [KeyedGenerator(seed, turn, for_batch=True) for turn in range(len(self._functions))]
+        self._generators = [
+            KeyedGenerator(seed, chain_index, for_batch=True) for chain_index in range(len(self._functions))
+        ]
 
     def __call__(self, minibatch: Minibatch, position: int) -> Minibatch:
         """`position` is that of this rank's first row, and keys the draws."""
         return self._draws.run(partial(self._apply, minibatch, position), self._seed)
 
     def _apply(self, minibatch: Minibatch, position: int, reseed: Reseed) -> Minibatch:
-        for turn, (function, generator) in enumerate(zip(self._functions, self._generators)):
+        for chain_index, (function, generator) in enumerate(zip(self._functions, self._generators)):
             if reseed:
-                reseed(Purpose.BATCH_FUNCTION + turn, position)
+                reseed(Purpose.BATCH_FUNCTION + chain_index, position)
             result = function(minibatch, generator.at(position))
             if not isinstance(result, Mapping):
                 raise DataError(

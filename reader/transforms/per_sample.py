@@ -72,8 +72,8 @@ def require_two_arguments(function: Callable[..., Any], first: str) -> None:
 class _Calls:
     """Calls the function for each row, with its own generator and the global ones set for that position."""
 
-    def __init__(self, function: SampleFunction, seed: int, turn: int) -> None:
-        self._function, self._seed, self._turn, self._draws = function, seed, turn, SeededDraws(function)
+    def __init__(self, function: SampleFunction, seed: int, chain_index: int) -> None:
+        self._function, self._seed, self._chain_index, self._draws = function, seed, chain_index, SeededDraws(function)
 
     def apply(self, join: Callable[[Ids, Iterator[Any]], Any], rows: Any, ids: Ids, positions: Ids) -> Any:
         return self.run(partial(join, ids), rows, positions)
@@ -87,8 +87,8 @@ class _Calls:
         return self._draws.run(task, self._seed)
 
     def _results(self, rows: Iterable[Any], positions: Ids, reseed: Reseed) -> Iterator[Any]:
-        function, generator_at = self._function, KeyedGenerator(self._seed, self._turn).at
-        purpose, position = Purpose.SAMPLE_FUNCTION + self._turn, None
+        function, generator_at = self._function, KeyedGenerator(self._seed, self._chain_index).at
+        purpose, position = Purpose.SAMPLE_FUNCTION + self._chain_index, None
         try:
             for row, position in zip(rows, positions.tolist()):
                 if reseed:

@@ -48,7 +48,7 @@ def _rewritten(first: Op, second: Op) -> list[Op] | None:
 
 
 def _transposed_first(arithmetic: KernelOp, transpose: Transpose) -> list[Op]:
-    """The stored type is the smaller one to move."""
+    """Move a transpose before the arithmetic, since the stored type is smaller and so cheaper to move."""
     moved = transpose.output._replace(dtype=arithmetic.input.dtype)
     after = replace(arithmetic, input=moved, output=transpose.output)
     if isinstance(after, Scale) and after.values.shape[1] > 1:

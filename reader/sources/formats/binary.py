@@ -1,4 +1,4 @@
-"""What the binary formats share: trusting no header, and pairing features with labels."""
+"""What the binary formats share: checking a header against the file, and pairing features with labels."""
 
 import math
 import os
@@ -27,16 +27,16 @@ _USUAL_PACKING = 4
 DEFLATE_RATIO = 1032
 
 
-def is_packed(file: Any) -> bool:
+def is_compressed(file: Any) -> bool:
     return not hasattr(file, "raw")
 
 
 def most_bytes(file: Any, path: Path) -> int:
-    return path.stat().st_size * (DEFLATE_RATIO if is_packed(file) else 1)
+    return path.stat().st_size * (DEFLATE_RATIO if is_compressed(file) else 1)
 
 
-class Claim(NamedTuple):
-    """The rest of `file`, which can be no longer than `most` in all, and must be just what its header claims."""
+class StoredArray(NamedTuple):
+    """An array in an open file, as its header describes it. `most` is an upper bound on the file's length."""
 
     file: Any
     place: object
@@ -48,7 +48,7 @@ class Claim(NamedTuple):
     """The file's size as it is stored, perhaps packed."""
 
     def whole(self, *, mapped: bool = False) -> Array:
-        (values,) = self._blocks(None, mapped and not is_packed(self.file))
+        (values,) = self._blocks(None, mapped and not is_compressed(self.file))
         # Rows are gathered, which is many times faster when each is contiguous.
         return values if mapped else np.ascontiguousarray(values)
 
@@ -61,11 +61,13 @@ class Claim(NamedTuple):
     def _blocks(self, rows: int | None, mapped: bool) -> Iterator[Array]:
         file, place, shape, dtype, most, by_column, on_disk = self
         start, claimed = file.tell(), math.prod(shape) * dtype.itemsize
-        claim = f"but its header claims {dtype}{shape}, which is {claimed} bytes. Fetch it again."
+        advice = f"but its header claims {dtype}{shape}, which is {claimed} bytes. Fetch it again."
         if not claimed or not shape:
             raise DataError(f"{place}, byte {start}: the shape {shape} holds no samples.")
         if start + claimed > most:
-            raise DataError(f"{place}, byte {most}: the file ends{' by then at the latest' * is_packed(file)}, {claim}")
+            raise DataError(
+                f"{place}, byte {most}: the file ends{' by then at the latest' * is_compressed(file)}, {advice}"
+            )
         step = claimed // shape[0] * (rows or shape[0])
         for done in range(0, claimed, step):
             size = min(step, claimed - done)
@@ -76,21 +78,21 @@ class Claim(NamedTuple):
                 more = done + size == claimed and bool(file.read(1))
             if len(content) < size or more:
                 at = start + done + len(content)
-                raise DataError(f"{place}, byte {at}: the file {'goes on' if more else 'ends'}, {claim}")
+                raise DataError(f"{place}, byte {at}: the file {'goes on' if more else 'ends'}, {advice}")
             values = content.view(dtype).reshape(-1, *shape[1:], order="F" if by_column else "C")
             yield values if dtype.isnative or mapped else values.byteswap(True).view(dtype.newbyteorder())
 
 
-Opener: TypeAlias = Callable[[], AbstractContextManager[Claim]]
+Opener: TypeAlias = Callable[[], AbstractContextManager[StoredArray]]
 Openers: TypeAlias = dict[str, Opener]
 
 
 def read_up_to(file: Any, most: int, on_disk: int = 0) -> Array:
-    """A packed file's length is known only at its end, so its buffer grows with what really comes."""
-    packed = is_packed(file)
-    content = np.empty(min(most, max(_READ_BYTES, _USUAL_PACKING * on_disk)) if packed else most, np.uint8)
-    filled = 0 if packed or most <= 2 * _READ_BYTES else _read_on_threads(file, content)
-    while count := file.readinto(content[filled : filled + _UNPACKED_AT_ONCE if packed else most].data):
+    """Read at most `most` bytes. The buffer for a compressed file grows as it is read, since its length is unknown."""
+    compressed = is_compressed(file)
+    content = np.empty(min(most, max(_READ_BYTES, _USUAL_PACKING * on_disk)) if compressed else most, np.uint8)
+    filled = 0 if compressed or most <= 2 * _READ_BYTES else _read_on_threads(file, content)
+    while count := file.readinto(content[filled : filled + _UNPACKED_AT_ONCE if compressed else most].data):
         filled += count
         if filled == len(content) < most:
             content.resize(min(most, filled + filled // 4), refcheck=False)
@@ -98,7 +100,7 @@ def read_up_to(file: Any, most: int, on_disk: int = 0) -> Array:
 
 
 def _read_on_threads(file: Any, content: Array) -> int:
-    """How many bytes came with no gap. Page faults take most of a read's time, and threads can share them."""
+    """Fill `content` on several threads, which share the page faults. Returns the number of bytes read."""
     start, ends = file.tell(), [len(content)]
 
     def read(at: int) -> None:
@@ -116,11 +118,13 @@ def read_whole(path: Path) -> Array:
         return read_up_to(file, most_bytes(file, path), path.stat().st_size)
 
 
-def paired(opened: Callable[[Path], AbstractContextManager[Claim]], features: Path, labels: Path | None) -> Openers:
+def paired(
+    opened: Callable[[Path], AbstractContextManager[StoredArray]], features: Path, labels: Path | None
+) -> Openers:
     if labels is None:
         return {"features": partial(opened, features)}
     openers: Openers = {"features": partial(opened, features), "labels": partial(opened, labels)}
-    first, second = (claim.shape for claim in claims_of(openers).values())
+    first, second = (stored.shape for stored in read_headers(openers).values())
     if len(first) == 1 < len(second):
         raise DataError(f"{features} holds labels and {labels} holds features. Give the features first.")
     if first and second and first[0] != second[0]:
@@ -130,30 +134,30 @@ def paired(opened: Callable[[Path], AbstractContextManager[Claim]], features: Pa
     return openers
 
 
-def claims_of(openers: Openers) -> dict[str, Claim]:
-    """For their headers alone, since the files are closed again."""
-    return _each(openers, lambda claim: claim)
+def read_headers(openers: Openers) -> dict[str, StoredArray]:
+    """Return each array's shape and type. The files are closed again, so their data cannot be read."""
+    return _each(openers, lambda stored: stored)
 
 
 def read_all(openers: Openers, *, mapped: bool = False) -> Source:
-    return with_classes(_each(openers, partial(Claim.whole, mapped=mapped)))
+    return with_classes(_each(openers, partial(StoredArray.whole, mapped=mapped)))
 
 
 def read_blocks(openers: Openers) -> Iterator[Source]:
     def blocks(opener: Opener) -> Iterator[Array]:
-        with opener() as claim:
-            yield from claim.blocks(rows)
+        with opener() as stored:
+            yield from stored.blocks(rows)
 
-    row_bytes = sum(math.prod(claim.shape[1:]) * claim.dtype.itemsize for claim in claims_of(openers).values())
+    row_bytes = sum(math.prod(stored.shape[1:]) * stored.dtype.itemsize for stored in read_headers(openers).values())
     rows = max(1, BLOCK_BYTES // max(row_bytes, 1))
     return (with_classes(dict(zip(openers, arrays))) for arrays in zip(*map(blocks, openers.values())))
 
 
-def _each(openers: Openers, take: Callable[[Claim], Any]) -> dict[str, Any]:
+def _each(openers: Openers, take: Callable[[StoredArray], Any]) -> dict[str, Any]:
     taken = {}
     for name, opener in openers.items():
-        with opener() as claim:
-            taken[name] = take(claim)
+        with opener() as stored:
+            taken[name] = take(stored)
     return taken
 
 

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from reader.errors import ArgumentError
 from reader.sources.base import Source
@@ -23,7 +22,7 @@ _BLOCK_READERS: dict[Callable[..., Source], Callable[..., Iterator[Source]]] = {
 }
 
 
-def in_blocks(function: Callable[..., Source], /, *args: Any, **options: Any) -> Iterator[Source]:
+def in_blocks(function: Callable[..., Source], /, *args: object, **options: object) -> Iterator[Source]:
     r"""Read a file that is larger than memory as one small source after another, for `convert`.
 
     Parameters

@@ -29,14 +29,14 @@ _WAYS_OUT = {
 
 
 def format_of(path: Path) -> str | None:
-    """None for text, and for the binary formats that have no signature."""
+    """Name a file's format by its signature. Returns None for text, and for binary formats that have none."""
     with open_bytes(path) as file:
         head = file.read(512)
     return next((name for name, signature in _SIGNATURES.items() if re.match(signature, head)), None)
 
 
 def text_format_of(path: Path) -> str:
-    """A guess for the command, from the first line that holds something."""
+    """Guess a text file's format from its first line that is not blank."""
     with open_bytes(path) as file:
         lines = file.read(1 << 16).removeprefix(b"\xef\xbb\xbf").splitlines()
     filled = [line.strip() for line in lines if line.strip() and not line.lstrip().startswith(b"#")][:20]

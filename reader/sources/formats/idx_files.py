@@ -10,7 +10,7 @@ import numpy as np
 from reader.errors import DataError
 from reader.sources.base import Source
 from reader.sources.files import FilePath, as_path, open_bytes
-from reader.sources.formats.binary import Claim, Openers, most_bytes, paired, read_all, read_blocks
+from reader.sources.formats.binary import Openers, StoredArray, most_bytes, paired, read_all, read_blocks
 from reader.sources.formats.detection import refuse_other_format
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -51,7 +51,7 @@ def _openers(images: FilePath, labels: FilePath | None) -> Openers:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Claim]:
+def _opened(path: Path) -> Iterator[StoredArray]:
     refuse_other_format(path, "idx")
     with open_bytes(path) as file:
         magic = file.read(4)
@@ -61,4 +61,6 @@ def _opened(path: Path) -> Iterator[Claim]:
         if len(sizes) < 4 * magic[3]:
             raise DataError(f"{path}, byte {4 + len(sizes)}: the file ends inside its header. Fetch it again.")
         shape = struct.unpack(f">{magic[3]}I", sizes)
-        yield Claim(file, path, shape, np.dtype(_TYPES[magic[2]]), most_bytes(file, path), on_disk=path.stat().st_size)
+        yield StoredArray(
+            file, path, shape, np.dtype(_TYPES[magic[2]]), most_bytes(file, path), on_disk=path.stat().st_size
+        )

@@ -27,7 +27,7 @@ from reader.sources.text.fields import COUNT, FIRST, GREATEST, ID, KIND, NUMBER,
 from reader.sources.text.numbers import parse_number
 from reader.sources.text.scanning import (
     Chunk,
-    Growing,
+    GrowingArray,
     Problem,
     distinct_cells,
     first_at_least,
@@ -104,7 +104,7 @@ def libsvm(
 
 
 def _says_zero_based(files: list[Path], encoding: str) -> bool:
-    """Whether the comments at the top say so, as scikit-learn's do."""
+    """Whether the comments at the top say that indices count from 0, as scikit-learn's do."""
     says = {}
     for path in files:
         with open_text(path, encoding) as file:
@@ -131,8 +131,8 @@ class _Rows:
     ) -> None:
         self._rounding = rounding
         self._width, self._base, self._vocabulary, self._classes = width, base, vocabulary, classes
-        self._values, self._indices, self._counts = Growing(dtype), Growing(np.int32), Growing(np.int32)
-        self._labels, self._queries = Growing(np.int32 if vocabulary else dtype), Growing(np.int64)
+        self._values, self._indices, self._counts = GrowingArray(dtype), GrowingArray(np.int32), GrowingArray(np.int32)
+        self._labels, self._queries = GrowingArray(np.int32 if vocabulary else dtype), GrowingArray(np.int64)
         self._greatest, self._sorted = -1, True
         self._has_queries: bool | None = None
 

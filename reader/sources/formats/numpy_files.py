@@ -16,13 +16,13 @@ from reader.sources.base import Source
 from reader.sources.files import FilePath, as_path, open_bytes
 from reader.sources.formats.binary import (
     DEFLATE_RATIO,
-    Claim,
     Openers,
-    claims_of,
+    StoredArray,
     most_bytes,
     paired,
     read_all,
     read_blocks,
+    read_headers,
 )
 from reader.sources.formats.detection import refuse_other_format
 from reader.support.arguments import flag, suggest
@@ -100,7 +100,7 @@ def _chosen(path: Path, streams: dict[str, str]) -> Openers:
         if key not in members:
             raise DataError(f"{path} has no array {key!r}. {suggest(key, members)}")
     chosen = {name: members[key] for name, key in streams.items()} or members
-    lengths = {name: (*claim.shape, 0)[0] for name, claim in claims_of(chosen).items()}
+    lengths = {name: (*stored.shape, 0)[0] for name, stored in read_headers(chosen).items()}
     if len(set(lengths.values())) != 1:
         raise DataError(f"{path}: the arrays have the lengths {lengths}. Choose, as in features='x', labels='y'.")
     return chosen
@@ -118,11 +118,11 @@ def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 @contextmanager
-def _member(path: Path, name: str) -> Iterator[Claim]:
+def _member(path: Path, name: str) -> Iterator[StoredArray]:
     with _archive(path) as archive, archive.open(name) as member:
         size = path.stat().st_size
         most = min(archive.getinfo(name).file_size, size * DEFLATE_RATIO)
-        yield _claim(member, f"{path}, array {name[:-4]!r}", most, size)
+        yield _read_header(member, f"{path}, array {name[:-4]!r}", most, size)
 
 
 def _file_openers(features: FilePath, labels: FilePath | None) -> Openers:
@@ -130,13 +130,13 @@ def _file_openers(features: FilePath, labels: FilePath | None) -> Openers:
 
 
 @contextmanager
-def _file(path: Path) -> Iterator[Claim]:
+def _file(path: Path) -> Iterator[StoredArray]:
     refuse_other_format(path, "npy")
     with open_bytes(path) as file:
-        yield _claim(file, path, most_bytes(file, path), path.stat().st_size)
+        yield _read_header(file, path, most_bytes(file, path), path.stat().st_size)
 
 
-def _claim(file: Any, place: object, most: int, on_disk: int) -> Claim:
+def _read_header(file: Any, place: object, most: int, on_disk: int) -> StoredArray:
     try:
         version = npy_format.read_magic(file)
         read_header = npy_format.read_array_header_1_0 if version == (1, 0) else npy_format.read_array_header_2_0
@@ -147,4 +147,4 @@ def _claim(file: Any, place: object, most: int, on_disk: int) -> Claim:
         raise DataError(f"{place} holds Python objects as a pickle, which could run any code. Save plain numbers.")
     if min(shape, default=0) < 0 or dtype.subdtype:
         raise DataError(f"{place}, byte 0: the header's {dtype}{shape} is no array.")
-    return Claim(file, place, shape, dtype, most, by_column, on_disk)
+    return StoredArray(file, place, shape, dtype, most, by_column, on_disk)

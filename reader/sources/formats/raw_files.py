@@ -81,7 +81,7 @@ def _streams(rows: Array) -> Source:
 
 
 def as_records(content: Array, path: Path, record: DType, offset: int = 0, before: int = 0) -> Array:
-    """`before` counts the bytes of earlier blocks."""
+    """View bytes as records. `before` counts the bytes of earlier blocks, for messages."""
     count, rest = divmod(max(len(content) - offset, 0), record.itemsize)
     if rest or not count:
         raise DataError(

@@ -57,7 +57,7 @@ class MappedClasses(list[str]):
 
 
 class AsWritten(NamedTuple):
-    """In place of `classes`, for CNTK: labels match as text, or with no names are numbered as they appear."""
+    """CNTK's form of `classes`: labels match as exact text or, with no names, are numbered as they appear."""
 
     names: list[str] | None
     origin: str

@@ -30,7 +30,7 @@ class Numbering(NamedTuple):
 def number_labels(
     vocabulary: Vocabulary, classes: Sequence[str] | AsWritten | None, number: Number, counts: Callable[[], Array]
 ) -> Numbering:
-    """Ids by the `classes` given, or else in a way that two files of one data set agree on wherever that can be."""
+    """Give each label an id: by `classes`, or else so that two files of one data set agree where possible."""
     cells = list(vocabulary.codes)
     listed = classes.names if isinstance(classes, AsWritten) else classes
     for cell in MISSING_TEXT.intersection(cells):
@@ -87,7 +87,7 @@ def _one_or_two(place: str, first: str, second: str, argument: str) -> DataError
 
 
 def refuse_quantities(vocabulary: Vocabulary) -> None:
-    """Before they have all been collected, which could take more memory than the table."""
+    """Raise early if the labels look like measurements, since collecting them all could fill the memory."""
     values = [parse_number(cell) for cell in vocabulary.codes]
     for cell, value, place in zip(vocabulary.codes, values, vocabulary.places) if None not in values else ():
         _refuse_fraction(cell, value or 0.0, place)
@@ -102,7 +102,7 @@ def _refuse_fraction(cell: str, value: float, place: Callable[[], str]) -> None:
 
 
 def _refuse_strays(vocabulary: Vocabulary, number: Number, counts: Any) -> None:
-    """One cell of text would renumber a whole column of numbers, so it must look like a class."""
+    """Raise for stray text among numeric labels, which would otherwise renumber the whole column."""
     strays = {cell: code for cell, code in vocabulary.codes.items() if number(normalized(cell)) is None}
     rows = counts[list(strays.values())].sum()
     placeholders = all(cell in MISSING_NUMBER or not any(map(str.isalnum, cell)) for cell in strays)
@@ -177,7 +177,7 @@ def _are_two_codes(cell: str, name: str, value: float, is_literal: bool) -> bool
 
 
 def _by_stored_names(vocabulary: Vocabulary, names: list[str], classes: Sequence[str] | None) -> Numbering:
-    """For cells that index the file's own list of names."""
+    """Number labels that are indices into the class names in the file's metadata."""
     indices = list(map(int, vocabulary.codes))
     for index, place in zip(indices, vocabulary.places):
         if index < 0:

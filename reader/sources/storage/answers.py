@@ -1,4 +1,4 @@
-"""What one request comes to. No message of a client's is passed on, since one may quote a credential."""
+"""The result of one request. A client's own messages are never passed on, since they may quote a credential."""
 
 import re
 from typing import Any, NamedTuple, TypeAlias

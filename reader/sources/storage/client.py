@@ -20,7 +20,7 @@ from reader.support.forks import PerProcess
 
 
 class Client:
-    """obstore is the fast way. urllib stands in while the server throttles, and where it states no length."""
+    """Makes requests through obstore, or through urllib while the server throttles or states no length."""
 
     def __init__(self, url: str, options: dict[str, Any], *, copies: bool = False) -> None:
         self._obstore, self._copies = from_extra("obstore", "remote"), copies
@@ -71,7 +71,7 @@ class Client:
 
     @cached_property
     def _plain_http(self) -> PlainHttp:
-        """Made on first need, since loading the trusted certificates is slow."""
+        """Return the urllib client, which is made on first use since loading certificates is slow."""
         return PlainHttp(self._settings)
 
 

@@ -1,4 +1,4 @@
-"""Where a converted folder's files are: the seam, and the local disk."""
+"""The interface for reading a converted folder's files, and its implementation for a local disk."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -26,12 +26,12 @@ class Storage(Protocol):
     """One call takes runs of a file until it has this much."""
 
     def place(self, name: str) -> str:
-        """For messages, so with no credentials."""
+        """Name a file for messages, with no credentials."""
 
     def whole(self, name: str) -> bytes: ...
 
     def read(self, name: str, size: int, runs: Runs) -> Iterator[None]:
-        """Of a file that should be `size` long. Yields after each run, while it is still in the cache."""
+        """Fill `runs` from a file of `size` bytes. Yields after each run, while it is still in the CPU cache."""
 
 
 def check_size(place: str, found: int, size: int) -> None:
@@ -40,7 +40,7 @@ def check_size(place: str, found: int, size: int) -> None:
 
 
 class Disk:
-    """Runs are read and not mapped, since a mapping would count as memory in use and crash on a disk's error."""
+    """A local folder. Files are read, since a mapping counts as memory in use and crashes on a disk error."""
 
     threads, call_bytes = min(max(cores(), 2), 16), 1 << 22
 

@@ -36,14 +36,14 @@ _AZURE_HOSTS = tuple(
 
 
 def public_url(url: str) -> str:
-    """With no user, password or query."""
+    """Strip the user, password and query from a URL."""
     parts = urlsplit(_checked(url))
     host = parts.netloc.rpartition("@")[2] if _has_user(parts) else parts.netloc
     return f"{parts.scheme}://{host}{parts.path.removesuffix(MANIFEST).rstrip('/')}"
 
 
 def is_public(option: str, value: object) -> bool:
-    """Any other may hold a credential."""
+    """Whether an option is safe to show. Any other may hold a credential."""
     known = option.lower().removeprefix("aws_") in _PUBLIC_OPTIONS
     return known and isinstance(value, str | bool) and not set(str(value)) & set("@?")
 
@@ -56,7 +56,7 @@ def _checked(url: str) -> str:
 
 
 def _has_user(parts: SplitResult) -> bool:
-    """In abfss://CONTAINER@ACCOUNT.dfs.core.windows.net, what looks like one is the container."""
+    """Whether a URL names a user. In abfss://CONTAINER@ACCOUNT.dfs.core.windows.net, it is a container instead."""
     return parts.username is not None and (parts.password is not None or parts.scheme not in _AZURE_SCHEMES)
 
 

@@ -50,7 +50,7 @@ def note_edges(blanks: Any, after_blank: Any, at: int, edges: Array, count: Any)
 
 @kernel
 def count_lines(text: Array, stop: int) -> int:
-    """LF, CRLF and a lone CR each end a line."""
+    """Count the line ends before `stop`. LF, CRLF and a lone CR each count once."""
     count, carry = 0, uint64(0)
     for at in range(0, stop, 64):
         returns = matches(text, at, CR)
@@ -72,20 +72,20 @@ def has_nul(place: object, encoding: str) -> DataError:
 
 
 class TextFile:
-    def __init__(self, path: Path, stream: Any, descriptor: int) -> None:
-        self.path, self._stream, self._descriptor = path, stream, descriptor
+    def __init__(self, path: Path, binary: Any, descriptor: int) -> None:
+        self.path, self._binary, self._descriptor = path, binary, descriptor
         self._size = max(os.fstat(descriptor).st_size, 1)
         self._unread = b""
 
     def read(self, size: int) -> bytes:
-        data: bytes = self._stream.read(size)
+        data: bytes = self._binary.read(size)
         return data
 
     def share_read(self) -> float:
         return os.lseek(self._descriptor, 0, os.SEEK_CUR) / self._size
 
     def unread(self, data: bytes) -> None:
-        """Have the chunks begin with `data`."""
+        """Put `data` back, so that the next chunk begins with it."""
         self._unread = data
 
     def next_chunk(self, buffer: bytearray, line: int, whole: Callable[[bytearray, int], int]) -> tuple[bytearray, int]:
@@ -120,7 +120,7 @@ class TextFile:
             size = max(size, min(end, LONGEST_LINE + 1 - end))
 
     def _read_into(self, buffer: bytearray, start: int, size: int) -> int:
-        count: int = self._stream.readinto(memoryview(buffer)[start : start + size])
+        count: int = self._binary.readinto(memoryview(buffer)[start : start + size])
         return count
 
 
@@ -135,8 +135,8 @@ def _without_marks(buffer: bytearray, stop: int) -> int:
 
 
 class _AsUtf8(io.RawIOBase):
-    def __init__(self, stream: Any, encoding: str) -> None:
-        self._text, self._left = io.TextIOWrapper(stream, encoding, newline=""), b""
+    def __init__(self, binary: Any, encoding: str) -> None:
+        self._text, self._left = io.TextIOWrapper(binary, encoding, newline=""), b""
 
     def readable(self) -> bool:
         return True
@@ -154,10 +154,10 @@ def open_text(path: Path, encoding: str) -> Iterator[TextFile]:
         "".encode(encoding)
     except (LookupError, TypeError):
         raise ArgumentError(f"encoding={encoding!r} is unknown. Give one such as 'utf-16' or 'cp1252'.") from None
-    with open_bytes(path) as stream:
+    with open_bytes(path) as binary:
         try:
             is_utf8 = codecs.lookup(encoding).name.startswith("utf-8")
-            yield TextFile(path, stream if is_utf8 else io.BufferedReader(_AsUtf8(stream, encoding)), stream.fileno())
+            yield TextFile(path, binary if is_utf8 else io.BufferedReader(_AsUtf8(binary, encoding)), binary.fileno())
         except UnicodeError as error:
             raise not_text(path, encoding) from error
 
@@ -175,7 +175,7 @@ def _count_lines_to(text: Array, offsets: Array, counts: Array) -> None:
 
 
 def lines_before(text: Array, offsets: Array) -> Array:
-    """For ascending offsets, none of which parts a CRLF."""
+    """Count the lines before each offset. The offsets ascend, and none is inside a CRLF."""
     counts = np.empty(len(offsets), np.int64)
     _count_lines_to(text, offsets.astype(np.int64), counts)
     return counts

@@ -48,7 +48,7 @@ def _split(text: Array, at: int, ender: int, edges: Array, cells: int) -> tuple[
 
 @inline
 def _whole_number(text: Array, at: int) -> tuple[Any, int]:
-    """Modulo 2**63, and where it ends."""
+    """Parse a whole number, modulo 2**63. Returns it, and where it ends."""
     value, count = digit_run(text, at)
     at += count
     while count == 8 and uint64(text[at] - _ZERO) < 10:

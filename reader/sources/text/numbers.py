@@ -139,7 +139,7 @@ _GROUPED = re.compile(r"[+-]?\d{1,3}(?:_\d{3})+(?:\.\d*)?", re.ASCII)
 
 
 def parse_number(cell: str, point: str = ".", thousands: str | None = None) -> float | None:
-    """The slow and complete way. None if the cell is no number."""
+    """Parse a cell in Python, which handles every spelling. Returns None if it is no number."""
     cell = cell.replace("\N{MINUS SIGN}", "-")
     if "_" in cell or (point != "." != thousands and "." in cell):
         return None

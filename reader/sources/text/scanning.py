@@ -40,7 +40,7 @@ class Chunk:
         self.path, self.dtype, self._encoding = path, dtype, encoding
         self.buffer, self.stop, self.first_line, self.share = bytearray(), 0, 0, 1.0
         self._largest, self._room = math.nextafter(overflow_threshold(dtype), 0), 0
-        self._words = np.zeros((simd.SCRATCH_ROWS, fields.TILE + simd.LANES), np.uint64)
+        self._words = np.zeros((simd.SCRATCH_ROWS, fields.TILE + simd.VECTOR_WIDTH), np.uint64)
 
     def scan(self, split: Callable[..., tuple[int, int, int, int]], base: int) -> "Chunk":
         if self._room < len(self.buffer):
@@ -115,7 +115,7 @@ class Chunk:
 
 
 def scanned(path: Path, split: Any, dtype: DType, encoding: str, base: int = 0) -> Iterator[Chunk]:
-    """A chunk is valid until the next is asked for."""
+    """Scan a file on threads, and yield its chunks in order. Each is valid until the next is asked for."""
     threads, line = min(cores(), _MOST_THREADS), 1
     pending, spare = deque[Future[Chunk]](), list[Chunk]()
     with (
@@ -139,7 +139,7 @@ def scanned(path: Path, split: Any, dtype: DType, encoding: str, base: int = 0) 
                 return
 
 
-class Growing:
+class GrowingArray:
     """A flat array that is added to, chunk by chunk."""
 
     def __init__(self, dtype: Any) -> None:
@@ -173,7 +173,7 @@ class Growing:
 
 
 def odd_pair(chunk: Chunk, offset: int) -> tuple[int | None, str]:
-    """A cell that should be index:value: its index if it has one, and the usual words for what is wrong."""
+    """For a malformed index:value cell, return its index if it has one, and a message."""
     word = chunk.word(offset)
     if found := re.match("([0-9]+):", word):
         return int(found[1]), f"the index {found[1]} is past the limit of {fields.WIDEST - 1}"
@@ -187,7 +187,7 @@ def first_at_least(chunk: Chunk, field: Array, index: int) -> int:
 
 
 def distinct_cells(chunk: Chunk, spans: Array) -> tuple[Array, Array]:
-    """Of cells by their starts and stops: the first with each text, and each one's number among those."""
+    """Deduplicate cells by their text. Returns the first cell with each text, and the index of each among those."""
     sizes = spans[:, 1] - spans[:, 0]
     if sizes.max() > 8:
         keys = np.array([bytes(chunk.buffer[start:stop]) for start, stop in spans.tolist()], object)

@@ -15,7 +15,7 @@ from reader.sources.text.numbers import ZEROS, digits_value, not_digits
 from reader.sources.text.words import trailing_zeros, word_at
 from reader.support.dtypes import Array
 
-LANES = 8
+VECTOR_WIDTH = 8
 SCRATCH_ROWS = 7
 REACH = 28
 """How far before a cell's stop `scan_decimals` reads."""
@@ -97,7 +97,7 @@ def scan_decimals(text: Array, edges: Array, out: Array, point: int, scratch: Ar
         heads[i], sizes[i], tails[i] = word_at(text, start), stop - start, tail * uint64(has_exponent)
         lasts[i], middles[i], firsts[i] = word_at(text, stop - 8), word_at(text, stop - 16), word_at(text, stop - 24)
     # Rounded up to whole vectors. What the spare lanes compute is never looked at.
-    for i in range((len(out) + LANES - 1) // LANES * LANES):
+    for i in range((len(out) + VECTOR_WIDTH - 1) // VECTOR_WIDTH * VECTOR_WIDTH):
         values[i] = _decimal(
             heads[i], lasts[i], middles[i], firsts[i], int64(sizes[i]), tails[i], point, out.itemsize == 4
         )

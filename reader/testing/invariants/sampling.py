@@ -54,8 +54,9 @@ def window(trace: Trace) -> None:
     samples, size = trace.case.samples, trace.case.window or trace.case.samples
 
     def within_windows(positions: list[Ids]) -> None:
-        for (name, record), places in zip(trace.passes(), positions):
-            ids, first = _ordered_ids(record, trace)[: len(places)], places[: len(record.ids)] % samples // size * size
+        for (name, record), expected in zip(trace.passes(), positions):
+            ids = _ordered_ids(record, trace)[: len(expected)]
+            first = expected[: len(record.ids)] % samples // size * size
             outside = (ids < first) | (ids >= first + size)
             if outside.any():
                 at = int(outside.argmax())
@@ -122,9 +123,9 @@ def _sweeps(trace: Trace, positions: list[Ids]) -> list[tuple[int, Ids, bool]]:
     case = trace.case
     if case.epoch_size in (None, case.samples) and case.mode != "full":
         return [(sweep, ids, True) for sweep, ids in enumerate(trace.epoch_ids, case.epoch)]
-    ids, places = np.concatenate(trace.epoch_ids), np.concatenate(positions)
-    count = min(len(ids), len(places))
-    ids, sweep_of = ids[:count], places[:count] // case.samples
+    ids, expected = np.concatenate(trace.epoch_ids), np.concatenate(positions)
+    count = min(len(ids), len(expected))
+    ids, sweep_of = ids[:count], expected[:count] // case.samples
     sweeps, starts = np.unique(sweep_of, return_index=True)
     return [(int(n), part, len(part) == case.samples) for n, part in zip(sweeps, np.split(ids, starts[1:]))]
 

@@ -88,7 +88,7 @@ def _painted(red: Any, green: Any, blue: Any, change: Any, limits: Any, real: An
 
 @kernel
 def _paint_planes(red: Array, green: Array, blue: Array, change: Any, limits: Any) -> None:
-    """Compiled apart, since the loop vectorises only if the planes are not known to be of one array."""
+    """Recolour three planes. It is a kernel of its own, since it vectorises only if they seem separate arrays."""
     for j in range(len(red)):
         red[j], green[j], blue[j] = _painted(red[j], green[j], blue[j], change, limits, type(limits[0]))
 

@@ -37,13 +37,13 @@ class Frames:
         self.size = np.broadcast_to(size, self.size.shape).astype(float)
 
     def crop(self, corner: Array, size: Array) -> None:
-        """Where this reaches past the picture, it is zero, and not the edge repeated."""
+        """Crop at `corner`. Any part outside the picture is zero."""
         self.low = np.where(corner < 0, np.maximum(self.low, 0), self.low)
         self.high = np.where(corner + size > self.size, np.minimum(self.high, self.size), self.high)
         self.window(corner, size, size)
 
-    def turn(self, angles: Array) -> None:
-        """About the picture's centre. Padding cannot be followed through this."""
+    def rotate(self, angles: Array) -> None:
+        """Rotate about the picture's centre. This cannot follow a crop that pads."""
         cos, sin, centre = np.cos(angles), np.sin(angles), self.size / 2
         rotation = np.stack([np.stack([cos, -sin], 1), np.stack([sin, cos], 1)], 1)
         self.offset = self.offset + np.einsum(
@@ -66,7 +66,7 @@ class Frames:
 
 
 def as_size(size: Any) -> Array:
-    """One side, or (height, width), as (width, height)."""
+    """Convert one side, or (height, width), to (width, height)."""
     sides = size if np.shape(size) == (2,) else (size, size)
     return np.array([whole_number("size", side, 1, _LONGEST_SIDE) for side in sides[::-1]], float)
 
@@ -85,6 +85,6 @@ def between(name: str, ends: Any, least: float, most: float) -> tuple[float, flo
 
 
 def either_way(factor: float, draws: Array) -> Array:
-    """darknet's draw, from two numbers: between 1 and `factor`, or half of the time its reciprocal."""
+    """Draw a factor as darknet does: between 1 and `factor`, or half of the time the reciprocal of that."""
     scale: Array = 1 + (factor - 1) * draws[:, 0]
     return np.where(draws[:, 1] < 0.5, scale, 1 / scale)

@@ -212,7 +212,7 @@ class DarknetCrop(GeometricTransform):
         shorter = self._least + np.floor(draws[:, 2:3] * (self._most - self._least + 1))
         zoomed = stretched * shorter / stretched.min(1, keepdims=True)
         if self.angle:
-            frames.turn(np.radians(self.angle) * (2 * draws[:, 3] - 1))
+            frames.rotate(np.radians(self.angle) * (2 * draws[:, 3] - 1))
         frames.window(0.0, frames.size, zoomed)
         room = zoomed - self._size
         frames.window(room / 2 + np.maximum(room, 0) * (draws[:, 4:] - 0.5), self._size, self._size)

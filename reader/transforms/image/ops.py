@@ -27,10 +27,10 @@ class Move(Protocol):
     def move(self, frames: Frames, draws: Array) -> None: ...
 
 
-def uniform_draws(positions: Ids, count: int, seed: int, turn: int) -> Array:
-    """`count` numbers in [0, 1) for each position, for the image transform that is number `turn` in its chain."""
+def uniform_draws(positions: Ids, count: int, seed: int, chain_index: int) -> Array:
+    """Draw `count` numbers in [0, 1) for each position, for the image transform at `chain_index` in its chain."""
     draws = np.empty((len(positions), count))
-    shuffles.uniform(positions, draws, np.uint64(seed), turn)
+    shuffles.uniform(positions, draws, np.uint64(seed), chain_index)
     return draws
 
 
@@ -48,8 +48,8 @@ class Geometry:
     def frames(self, sizes: Array, positions: Ids, seed: int) -> Frames:
         """Where each output lies in a picture of one of the `sizes`, which are (height, width)."""
         frames = Frames(sizes)
-        for turn, move in self.steps:
-            move.move(frames, uniform_draws(positions, move.draws, seed, turn))
+        for chain_index, move in self.steps:
+            move.move(frames, uniform_draws(positions, move.draws, seed, chain_index))
         return frames
 
     def frames_of(self, size: tuple[int, ...], positions: Ids, seed: int) -> Frames:

@@ -1,4 +1,4 @@
-"""`sources.ctf`: lines into samples, and samples into sequences."""
+"""`sources.ctf`: parses lines into samples, and groups samples into sequences."""
 
 import warnings
 from pathlib import Path
@@ -9,8 +9,8 @@ from reader.errors import DataError, DataWarning
 from reader.native.segments import offsets_of
 from reader.sources.base import Source
 from reader.sources.files import FilePaths, as_paths
-from reader.sources.formats.ctf_files.streams import Samples, StreamsArgument, Wanted, wanted_streams
-from reader.sources.formats.ctf_files.validation import Complaints, part_glued_numbers, sound_fields
+from reader.sources.formats.ctf_files.streams import Samples, StreamsArgument, StreamSpec, stream_specs
+from reader.sources.formats.ctf_files.validation import ErrorBudget, part_glued_numbers, valid_fields
 from reader.sources.formats.detection import refuse_other_format
 from reader.sources.memory import Arrays
 from reader.sources.ragged import Sequences
@@ -18,7 +18,7 @@ from reader.sources.rounding import RoundingCheck, parsed_dtype
 from reader.sources.text import fields
 from reader.sources.text.chunks import not_text
 from reader.sources.text.fields import ID, LINE, NAME, NUMBER
-from reader.sources.text.scanning import Chunk, Growing, no_rows, scanned
+from reader.sources.text.scanning import Chunk, GrowingArray, no_rows, scanned
 from reader.support.arguments import flag, suggest, whole_number
 from reader.support.dtypes import Array, FloatType
 
@@ -62,37 +62,32 @@ def ctf(
     >>> sources.ctf("train.ctf", {"features": {"alias": "x", "dim": 2}})
     <source of 2 samples; features: float32(2,)>
     """
-    complaints = Complaints(whole_number("max_errors", max_errors))
-    wanted = None if streams is None else wanted_streams(streams)
-    lines = _Lines(wanted, dtype, encoding, complaints, uses_ids=not flag("skip_sequence_ids", skip_sequence_ids))
+    budget = ErrorBudget(whole_number("max_errors", max_errors))
+    specs = None if streams is None else stream_specs(streams)
+    lines = _Lines(specs, dtype, encoding, budget, uses_ids=not flag("skip_sequence_ids", skip_sequence_ids))
     for file in as_paths("path", path):
         refuse_other_format(file, "ctf")
         lines.read(file)
     source = lines.source()
-    complaints.warn()
+    budget.warn()
     return source
 
 
 class _Lines:
-    """Those that hold something, of all files."""
+    """Collects the samples on the lines of all files, and builds the source from them."""
 
     def __init__(
-        self, wanted: list[Wanted] | None, dtype: object, encoding: str, complaints: Complaints, *, uses_ids: bool
+        self, specs: list[StreamSpec] | None, dtype: object, encoding: str, budget: ErrorBudget, *, uses_ids: bool
     ) -> None:
-        self._dtype, self._encoding, self._complaints, self._uses_ids = (
-            parsed_dtype(dtype),
-            encoding,
-            complaints,
-            uses_ids,
-        )
+        self._dtype, self._encoding, self._budget, self._uses_ids = (parsed_dtype(dtype), encoding, budget, uses_ids)
         self._may_round = dtype is not None
-        self._streams, self._infers = {stream.alias: self._samples(stream) for stream in wanted or ()}, not wanted
-        self._numbers, self._opens, self._count = Growing(np.int64), Growing(bool), 0
+        self._streams, self._infers = {stream.alias: self._samples(stream) for stream in specs or ()}, not specs
+        self._numbers, self._opens, self._count = GrowingArray(np.int64), GrowingArray(bool), 0
         self._files: list[tuple[int, Path]] = []
         self._seen: dict[str, None] = {}
 
-    def _samples(self, wanted: Wanted) -> Samples:
-        return Samples(wanted, self._dtype, None if self._may_round else RoundingCheck())
+    def _samples(self, spec: StreamSpec) -> Samples:
+        return Samples(spec, self._dtype, None if self._may_round else RoundingCheck())
 
     def read(self, path: Path) -> None:
         self._files.append((self._count, path))
@@ -105,8 +100,8 @@ class _Lines:
                 waiting_id = waiting_id if chunk.next_id == fields.NO_ID else chunk.next_id
                 continue
             ids[0], waiting_id = waiting_id if ids[0] == fields.NO_ID else ids[0], chunk.next_id
-            sound, large = sound_fields(chunk, owners, streams, self._complaints), chunk.large_cells()
-            for stream, rows in zip(streams, sound):
+            valid, large = valid_fields(chunk, owners, streams, self._budget), chunk.large_cells()
+            for stream, rows in zip(streams, valid):
                 stream.add(chunk, rows, self._count, large)
             if by_id is None and len(owners):  # As in CNTK, the first line of samples says whether there are ids.
                 by_id = self._uses_ids and ids[chunk.fields[0, LINE]] != fields.NO_ID
@@ -139,7 +134,7 @@ class _Lines:
                 if not names[-1] and self._infers:
                     raise DataError(f"{chunk.place(start - 1)}: a stream's name must follow its | at once.")
                 if self._infers:
-                    self._streams[names[-1]] = self._samples(Wanted(names[-1], names[-1]))
+                    self._streams[names[-1]] = self._samples(StreamSpec(names[-1], names[-1]))
         numbers = {alias: index for index, alias in enumerate(self._streams)}
         return np.array([numbers.get(name, -1) for name in names], np.int16).take(chunk.fields[:, NAME])
 
@@ -158,10 +153,7 @@ class _Lines:
             if not lengths.all():
                 advice = "Give it one, or leave the stream out." if alias in self._seen else suggest(alias, self._seen)
                 place = self._place(firsts[lengths.argmin()])
-                cause = (
-                    self._complaints.first
-                    and f" The first of the errors that were allowed is in {self._complaints.first}"
-                )
+                cause = self._budget.first and f" The first of the errors that were allowed is in {self._budget.first}"
                 raise DataError(
                     f"{place}: the sequence that starts here has no sound sample of {alias!r}. {advice}{cause}"
                 )
@@ -169,20 +161,20 @@ class _Lines:
             samples = stream.column(self._files[0][1])
             stream.refuse_rounding(samples)
             self._note_padding(stream)
-            is_plain = len(samples) == len(firsts) and not stream.wanted.sequence
-            columns[stream.wanted.name] = samples if is_plain else Sequences(offsets_of(lengths), samples)
+            is_plain = len(samples) == len(firsts) and not stream.spec.sequence
+            columns[stream.spec.name] = samples if is_plain else Sequences(offsets_of(lengths), samples)
         if len(short := np.flatnonzero(longest < np.diff(firsts, append=len(opens)))):
             problem = "no stream has a sample on every line of the sequence that starts here."
-            self._complaints.add(len(short), f"{self._place(firsts[short[0]])}: {problem}")
-        counted = next((s.wanted.name for s in self._streams.values() if s.wanted.defines_mb_size), None)
+            self._budget.add(len(short), f"{self._place(firsts[short[0]])}: {problem}")
+        counted = next((s.spec.name for s in self._streams.values() if s.spec.defines_mb_size), None)
         return Arrays(columns, count="samples", counted_stream=counted)
 
     def _note_padding(self, stream: Samples) -> None:
-        """The format allows short samples, but with no dim to go by, one may as well have been cut off."""
+        """Warn of short samples. The format allows them, but with no `dim` given they may have been cut off."""
         counts = stream.counts
-        if stream.format != "sparse" and stream.wanted.dim is None and counts.min() < counts.max():
+        if stream.format != "sparse" and stream.spec.dim is None and counts.min() < counts.max():
             warnings.warn(
-                f"{self._place(stream.lines[counts.argmin()])}: {stream.wanted.alias!r} has {counts.min()} value(s) "
+                f"{self._place(stream.lines[counts.argmin()])}: {stream.spec.alias!r} has {counts.min()} value(s) "
                 f"here and {counts.max()} on {self._place(stream.lines[counts.argmax()])}. As in CNTK, short samples "
                 "are padded with zeros. Give the stream's dim to confirm that.",
                 DataWarning,

@@ -1,4 +1,4 @@
-"""What the user says of a CTF stream, and its samples as they are collected."""
+"""The user's options for each CTF stream, and the samples that are collected for it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -11,7 +11,7 @@ from reader.sources.ragged import Sparse
 from reader.sources.rounding import RoundingCheck, fractional_columns
 from reader.sources.text import fields
 from reader.sources.text.fields import COUNT, FIRST, GREATEST, KIND, LINE
-from reader.sources.text.scanning import Chunk, Growing
+from reader.sources.text.scanning import Chunk, GrowingArray
 from reader.support.arguments import flag, one_of, whole_number
 from reader.support.dtypes import Array, DType
 
@@ -20,8 +20,8 @@ StreamsArgument: TypeAlias = Mapping[str, _Options | int | None] | Sequence[str 
 """Stream names, each with its options or only its `dim`."""
 
 
-class Wanted(NamedTuple):
-    """None means to infer it."""
+class StreamSpec(NamedTuple):
+    """The user's options for one stream. None means that the value is inferred from the file."""
 
     name: str
     alias: str
@@ -31,7 +31,7 @@ class Wanted(NamedTuple):
     sequence: bool = False
 
 
-def wanted_streams(streams: Any) -> list[Wanted]:
+def stream_specs(streams: Any) -> list[StreamSpec]:
     try:
         if isinstance(streams, Mapping):
             given = [
@@ -45,19 +45,19 @@ def wanted_streams(streams: Any) -> list[Wanted]:
         given = []
     if not given:
         raise ArgumentError(f"streams={streams!r} must be names, or such as {{'x': {{'dim': 3, 'format': 'dense'}}}}.")
-    wanted = list(map(_checked, given))
-    if any(len(set(names)) < len(wanted) for names in zip(*(stream[:2] for stream in wanted))):
+    specs = list(map(_checked, given))
+    if any(len(set(names)) < len(specs) for names in zip(*(stream[:2] for stream in specs))):
         raise ArgumentError("Each of the streams needs a name and an alias of its own.")
-    if sum(stream.defines_mb_size for stream in wanted) > 1:
+    if sum(stream.defines_mb_size for stream in specs) > 1:
         raise ArgumentError("Only one of the streams can define the minibatch size.")
-    return wanted
+    return specs
 
 
-def _checked(given: dict[str, Any]) -> Wanted:
+def _checked(given: dict[str, Any]) -> StreamSpec:
     place = f"streams[{given['name']!r}]"
-    keys = {one_of(f"a key of {place}", key, Wanted._fields): value for key, value in given.items()}
-    name, alias, dim, form, defines, sequence = Wanted(**{**keys, "alias": keys.get("alias") or given["name"]})
-    return Wanted(
+    keys = {one_of(f"a key of {place}", key, StreamSpec._fields): value for key, value in given.items()}
+    name, alias, dim, form, defines, sequence = StreamSpec(**{**keys, "alias": keys.get("alias") or given["name"]})
+    return StreamSpec(
         str(name),
         str(alias),
         None if dim is None else whole_number(f"{place}: dim", dim, 1, fields.WIDEST),
@@ -68,10 +68,12 @@ def _checked(given: dict[str, Any]) -> Wanted:
 
 
 class Samples:
-    def __init__(self, wanted: Wanted, dtype: DType, rounding: RoundingCheck | None) -> None:
-        self.wanted, self.format, self._rounding = wanted, wanted.format, rounding
-        self._values, self._indices, self._counts = Growing(dtype), Growing(np.int32), Growing(np.int32)
-        self._lines, self._greatest, self._sorted = Growing(np.int64), -1, True
+    """The samples of one stream that have been read so far."""
+
+    def __init__(self, spec: StreamSpec, dtype: DType, rounding: RoundingCheck | None) -> None:
+        self.spec, self.format, self._rounding = spec, spec.format, rounding
+        self._values, self._indices, self._counts = GrowingArray(dtype), GrowingArray(np.int32), GrowingArray(np.int32)
+        self._lines, self._greatest, self._sorted = GrowingArray(np.int64), -1, True
 
     def add(self, chunk: Chunk, rows: Array, lines_before: int, large: Array) -> None:
         """`rows` are this stream's sound fields, and `large` the chunk's `large_cells`."""
@@ -106,21 +108,21 @@ class Samples:
     def column(self, place: object) -> Array | Sparse:
         values, counts = self._values.whole(), self.counts
         if self.format == "sparse":
-            rows = Sparse(offsets_of(counts), self._indices.whole(), values, self.wanted.dim or self._greatest + 1 or 1)
+            rows = Sparse(offsets_of(counts), self._indices.whole(), values, self.spec.dim or self._greatest + 1 or 1)
             rows = rows if self._sorted else rows.in_order()
             if not (self._sorted or np.isfinite(rows.values).all()):
                 raise DataError(
-                    f"{place}: a repeated index of {self.wanted.alias!r} adds up to more than {rows.dtype} holds."
+                    f"{place}: a repeated index of {self.spec.alias!r} adds up to more than {rows.dtype} holds."
                 )
             return rows
-        dim = self.wanted.dim or max(int(counts.max()), 1)
+        dim = self.spec.dim or max(int(counts.max()), 1)
         if len(values) == len(counts) * dim:
             return values.reshape(-1, dim)
         try:
             padded = np.zeros(len(counts) * dim, values.dtype)
         except MemoryError:
             raise DataError(
-                f"{place}: {len(counts)} samples of {self.wanted.alias!r}, each padded to {dim} values, do not fit "
+                f"{place}: {len(counts)} samples of {self.spec.alias!r}, each padded to {dim} values, do not fit "
                 "into memory. Check its dim."
             ) from None
         copy_runs(values, offsets_of(counts)[:-1], counts.astype(np.int64), padded, np.arange(len(counts)) * dim)

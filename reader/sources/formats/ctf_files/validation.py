@@ -1,4 +1,4 @@
-"""Which of a chunk's samples are sound. The rest are complaints, counted as CNTK counts them."""
+"""Finds the malformed samples in a chunk, and counts errors as CNTK does."""
 
 import re
 import warnings
@@ -18,7 +18,9 @@ _NUMBER = rb"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _GLUED, _NEXT_SIGN = re.compile(rb"[+-]?%b(?:[+-]%b)+" % (_NUMBER, _NUMBER)), re.compile(rb"(?<=[\d.])[+-]")
 
 
-class Complaints:
+class ErrorBudget:
+    """Counts errors, and raises once there are more than `max_errors`."""
+
     def __init__(self, most: int) -> None:
         self._most, self._count, self.first = most, 0, ""
         self._error = DataError
@@ -45,7 +47,7 @@ class Complaints:
 
 
 def part_glued_numbers(chunk: Chunk) -> None:
-    """To CNTK, as to Fortran, `1-2` is two numbers."""
+    """Split a cell such as `1-2` into two numbers, as CNTK and Fortran do."""
     signs = []
     for start, stop in chunk.edges.reshape(-1, 2)[chunk.odd].tolist():
         if _GLUED.fullmatch(chunk.buffer, start, stop) and chunk.buffer[start - 1] != ord(":"):
@@ -54,7 +56,7 @@ def part_glued_numbers(chunk: Chunk) -> None:
         chunk.part_at(signs)
 
 
-def sound_fields(chunk: Chunk, owners: Array, streams: Sequence[Samples], complaints: Complaints) -> list[Array]:
+def valid_fields(chunk: Chunk, owners: Array, streams: Sequence[Samples], budget: ErrorBudget) -> list[Array]:
     """Each stream's rows of `chunk.fields`. `owners` has each field's stream, or -1 for one that is not wanted."""
     bad, problems = np.zeros(len(owners), bool), list[Problem]()
     at = chunk.fields[:, FIRST].searchsorted(chunk.odd, "right") - 1 if len(chunk.odd) else chunk.odd
@@ -62,7 +64,7 @@ def sound_fields(chunk: Chunk, owners: Array, streams: Sequence[Samples], compla
         if not bad[field] and (problem := chunk.parse_cell(cell)):
             bad[field] = True
             problems += [] if problems else [problem]
-            if not complaints.room:
+            if not budget.room:
                 break
     kept, filled = [], np.zeros(len(chunk.lines), bool)
     for index, stream in enumerate(streams):
@@ -79,12 +81,12 @@ def sound_fields(chunk: Chunk, owners: Array, streams: Sequence[Samples], compla
         problems += _empty_line(chunk, int(filled.argmin()), bad, streams)
     if problems:
         offset, message, error = min(problems, key=lambda problem: problem.offset)
-        complaints.add(int(bad.sum() + (~filled).sum()), f"{chunk.place(offset)}: {message}", error)
+        budget.add(int(bad.sum() + (~filled).sum()), f"{chunk.place(offset)}: {message}", error)
     return kept
 
 
 def _faults(chunk: Chunk, stream: Samples, rows: Array) -> Iterator[tuple[Array, Callable[[Array], Problem]]]:
-    alias, dim, kinds = stream.wanted.alias, stream.wanted.dim or fields.WIDEST, rows[:, KIND]
+    alias, dim, kinds = stream.spec.alias, stream.spec.dim or fields.WIDEST, rows[:, KIND]
     if stream.format is None and kinds.any():
         stream.format = "dense" if kinds[kinds.astype(bool).argmax()] == fields.DENSE else "sparse"
 
@@ -119,4 +121,4 @@ def _empty_line(chunk: Chunk, line: int, bad: Array, streams: Sequence[Samples])
         ]
     if bad[chunk.fields[:, LINE] == line].any():
         return []
-    return [Problem(begins, f"the line has none of the streams {[stream.wanted.alias for stream in streams]}.")]
+    return [Problem(begins, f"the line has none of the streams {[stream.spec.alias for stream in streams]}.")]

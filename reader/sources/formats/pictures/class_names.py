@@ -29,7 +29,7 @@ class _FromFile(list[str]):
 
 
 def class_names(classes: Any) -> Sequence[str] | None:
-    """From a count, a list, a dict from spelling to id, a source, or a file with one name a line."""
+    """Return the class names for a count, a list, a dict, a source, or a file with one name a line."""
     if isinstance(classes, int | np.integer):
         return NumberedClasses(whole_number("classes", classes))
     if isinstance(classes, str | os.PathLike):
@@ -94,7 +94,7 @@ def labels_in_paths(classes: Sequence[str], places_and_paths: list[tuple[str, st
 
 
 def _numbered_folder(place: str, path: str, _: ClassIds, of_folder: Callable[[str], int | None]) -> int:
-    """Numbers in a file's name are far likelier its own than its class's, so only its folder counts."""
+    """Take the class from the image's folder. Numbers in a file's name are rarely its class."""
     *above, folder, _name = ["", *path.split("/")]
     if whole_value(folder) is None:
         raise ArgumentError("classes= must name the classes that the images' paths hold, and not only count them.")

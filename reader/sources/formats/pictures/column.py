@@ -22,7 +22,7 @@ Color: TypeAlias = Literal["rgb", "bgr", "grey", "gray"]
 
 
 class Decoded(NamedTuple):
-    """What `Picture` offers, for pixels that are already there."""
+    """Pixels that are already decoded, with the interface of `Picture`."""
 
     path: str
     size: tuple[int, int]
@@ -75,7 +75,7 @@ class PictureColumn:
         return file_bytes(self.paths[row])
 
     def __getitem__(self, rows: Ids) -> Array:
-        """Channels first, for pictures that are all as large as the first."""
+        """Decode images with their channels first. All must be as large as the first image."""
         out = np.empty((len(rows), *self.shape), np.uint8)
         for index, row in enumerate(rows.tolist()):
             picture = self.open(row)

@@ -1,4 +1,4 @@
-"""One image file to upright pixels, as Pillow shows it."""
+"""Decodes one image file to upright pixels, as Pillow shows it."""
 
 import functools
 import io
@@ -15,7 +15,7 @@ import numpy as np
 
 from reader.errors import DataError, ReaderError
 from reader.sources.formats.pictures.depth import as_eight_bits
-from reader.sources.formats.pictures.plain import as_plain
+from reader.sources.formats.pictures.fast_decoders import fast_decoder
 from reader.support.dtypes import Array
 from reader.support.extras import from_extra
 
@@ -42,7 +42,7 @@ def image_suffixes() -> frozenset[str]:
 
 
 def is_image(folder: str, name: str) -> bool:
-    """One that is named like an image counts even if it is damaged, so that it is reported and not passed over."""
+    """Whether a file is an image. A damaged one with an image suffix counts, so that it is reported."""
     if name.startswith("."):
         return False
     if name[name.rfind(".") :].lower() in image_suffixes():
@@ -75,7 +75,7 @@ def _archive(path: str, _process: int, _changed: int) -> zipfile.ZipFile:
 
 
 def file_bytes(path: str) -> bytes:
-    """`a.zip@/b.jpg` is a member of an archive."""
+    """Read a file, or a member of an archive that is named as in `a.zip@/b.jpg`."""
     if "@" in path and len(parts := IN_ARCHIVE.split(path, 1)) == 2:
         with _naming(path):
             return _archive(parts[0], os.getpid(), os.stat(parts[0]).st_mtime_ns).read(parts[1].lstrip("/"))
@@ -87,12 +87,12 @@ def file_bytes(path: str) -> bytes:
 
 
 class Picture:
-    """Its size is known before it is decoded. `mode` is "rgb", "bgr", "grey", or "mask" for values as stored."""
+    """An image file whose size is known before decoding. `mode` is "rgb", "bgr", "grey", or "mask" for raw values."""
 
     def __init__(self, path: str, mode: str) -> None:
         self.path, self._mode, self._content = path, mode, file_bytes(path)
-        self._plain, self._orientation = as_plain(self._content, mode), self._find_orientation()
-        height, width = self._plain.size if self._plain else self._image.size[::-1]
+        self._fast, self._orientation = fast_decoder(self._content, mode), self._find_orientation()
+        height, width = self._fast.size if self._fast else self._image.size[::-1]
         if width * height > MOST_PIXELS:
             raise DataError(f"{path} has {width} x {height} pixels, over the limit of {MOST_PIXELS}.")
         self.size = (width, height) if self._orientation in (5, 6, 7, 8) else (height, width)
@@ -115,7 +115,7 @@ class Picture:
 
     def pixels(self) -> Array:
         """uint8, height x width x channels."""
-        pixels = self._plain.decode() if self._plain else None
+        pixels = self._fast.decode() if self._fast else None
         if pixels is None:
             with _naming(self.path):
                 pixels = self._convert(self._image)

@@ -53,7 +53,7 @@ def _unlisted(error: OSError) -> None:
 
 
 def _refuse_lost_pictures(prefix: str, names: list[str], found: list[str]) -> None:
-    """One that has a readable twin was converted, so nothing is lost."""
+    """Raise for an image that Pillow cannot read, unless a converted copy of the same name lies beside it."""
     stems = {os.path.splitext(name)[0] for name in found}
     for name in sorted(names):
         stem, suffix = os.path.splitext(name)

@@ -16,23 +16,23 @@ from reader.sources.labels.spelling import normalized
 
 def label_files(images: Sequence[str]) -> list[Path]:
     """For each image, the file that labels it, or where that was sought first."""
-    places = list(map(_places, images))
-    exact = [next((file for file in own if file.exists()), None) for own in places]
+    candidates = list(map(_candidates, images))
+    exact = [next((file for file in own if file.exists()), None) for own in candidates]
     listed, taken = cache(_by_loose_name), set(exact)
     files = []
-    for image, own, file in zip(images, places, exact):
+    for image, own, file in zip(images, candidates, exact):
         if file is None:
             # Missing means no objects, so a file that is spelt a little otherwise must not be missed.
             names = _loose(own[0].name), _loose(os.path.basename(image) + ".txt")
-            alike = (other for place in own for name in names for other in listed(place.parent).get(name, ()))
+            alike = (other for path in own for name in names for other in listed(path.parent).get(name, ()))
             file = next((other for other in alike if other not in taken), own[0])
         files.append(file)
     _refuse_unlabelled_splits(images, files)
     return files
 
 
-def _places(image: str) -> list[Path]:
-    """In the nearest `images` folder's twin, `labels`; or else beside the image."""
+def _candidates(image: str) -> list[Path]:
+    """Where an image's label file may be: under `labels` in place of the nearest `images` folder, or beside it."""
     parts = list(Path(image).with_suffix(".txt").parts)
     nearest = [index for index, part in enumerate(parts[:-1]) if part in ("images", "JPEGImages", "imgs")][-1:]
     return [*(Path(*parts[:index], "labels", *parts[index + 1 :]) for index in nearest), Path(*parts)]

@@ -32,21 +32,21 @@ class Listing(NamedTuple):
 
 
 def list_images(path: Any, classes: Any, part: str, *, labelled: bool) -> Listing:
-    places, names = [Path(os.path.abspath(item)) for item in as_paths("path", path)], class_names(classes)
-    place = places[0]
-    if part != "train" and (place.suffix.lower() != ".data" or place.is_dir()):
-        raise ArgumentError(f"part={part!r} picks a list of a .data file, but {place} is none. Open that part's path.")
-    if isinstance(path, list | tuple) or (place.suffix.lower() in image_suffixes() and not place.is_dir()):
-        listing = Listing(list(map(str, places)), names)
+    paths, names = [Path(os.path.abspath(item)) for item in as_paths("path", path)], class_names(classes)
+    first = paths[0]
+    if part != "train" and (first.suffix.lower() != ".data" or first.is_dir()):
+        raise ArgumentError(f"part={part!r} picks a list of a .data file, but {first} is none. Open that part's path.")
+    if isinstance(path, list | tuple) or (first.suffix.lower() in image_suffixes() and not first.is_dir()):
+        listing = Listing(list(map(str, paths)), names)
         listing = _labelled_by_path(listing, [("path", image) for image in listing.paths]) if labelled else listing
-    elif place.is_dir():
-        listing = _folder(place, names, labelled=labelled)
-    elif place.suffix.lower() == ".data":
-        listing = _data_file(place, names, part, labelled=labelled)
+    elif first.is_dir():
+        listing = _folder(first, names, labelled=labelled)
+    elif first.suffix.lower() == ".data":
+        listing = _data_file(first, names, part, labelled=labelled)
     else:
-        listing = _list_file(place, names, labelled=labelled)
+        listing = _list_file(first, names, labelled=labelled)
     if not listing.paths:
-        raise DataError(f"{place} has no images.")
+        raise DataError(f"{first} has no images.")
     return listing
 
 
@@ -68,7 +68,7 @@ def _folder(root: Path, classes: Sequence[str] | None, *, labelled: bool) -> Lis
 
 
 def _root(file: Path, names: Sequence[str]) -> Path:
-    """darknet's paths start at the working folder, but a data set that was moved has them start at its list."""
+    """Choose where a list's paths start: the working folder as in darknet, or the list's own if more are there."""
     return max((file.parent, Path.cwd()), key=lambda root: _count_found(root, names))
 
 

@@ -276,7 +276,7 @@ def _stem(file: str) -> str:
 
 
 def _names(files: list[str], *, whole: bool) -> list[str]:
-    """Without their suffixes, and `whole` from the folder that they share."""
+    """Strip the suffixes from file names. With `whole`, keep their paths below the folder that they share."""
     top = os.path.commonpath([os.path.dirname(file) for file in files])
     return [os.path.relpath(_stem(file), top) if whole else Path(file).stem for file in files]
 

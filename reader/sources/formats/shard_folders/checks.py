@@ -35,14 +35,14 @@ def _check(words: Array, row: int, sample: int, factors: Array, key: Any) -> Any
 
 @kernel
 def seal(words: Array, first: int, factors: Array, key: Any) -> None:
-    """`words` is uint32, a record to a row, from sample `first` on."""
+    """Write each record's checksum. `words` is uint32, one record a row, from sample `first` on."""
     for row in range(len(words)):
         words[row, len(factors)] = _check(words, row, first + row, factors, key)
 
 
 @kernel
 def first_damaged(words: Array, first: int, samples: Ids, factors: Array, key: Any) -> int:
-    """The rows are samples `first + samples`. -1 if all are sound."""
+    """Return the first row with a wrong checksum, or -1. The rows are the samples `first + samples`."""
     for row in range(len(words)):
         if words[row, len(factors)] != _check(words, row, first + samples[row], factors, key):
             return row

@@ -1,4 +1,4 @@
-"""A folder that gets its name only once it is whole."""
+"""Writes a folder under a temporary name, and renames it once it is complete."""
 
 import os
 import re
@@ -52,7 +52,7 @@ def refuse_to_replace(target: Path, overwrite: bool) -> None:
 
 
 def _move_into(draft: Path, target: Path) -> None:
-    """The folder does not open until the manifest is there, so that goes first and comes last."""
+    """Move the files into an existing folder. Its manifest is removed first and added last, so it never half opens."""
     for old in [target / manifest.NAME, *target.glob("shard-*.npy")]:
         old.unlink(missing_ok=True)
     for shard in list(draft.glob("*.npy")):

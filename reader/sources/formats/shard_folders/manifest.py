@@ -1,4 +1,4 @@
-"""What a converted folder says of itself. A stored format: see docs/stored-formats.md."""
+"""The file that describes a converted folder. A stored format: see docs/stored-formats.md."""
 
 import hashlib
 import json

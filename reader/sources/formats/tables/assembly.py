@@ -1,4 +1,4 @@
-"""What text and columnar tables share: the options, and making a source of the files' matrices."""
+"""What text and columnar tables share: their options, and building a source from the files' matrices."""
 
 import math
 import warnings
@@ -27,6 +27,8 @@ from reader.support.dtypes import Array, DType, overflow_threshold
 
 
 class TableOptions(NamedTuple):
+    """The checked options that `table` and `parquet` have in common."""
+
     selection: Selection
     several_labels: bool
     classes: Any
@@ -40,7 +42,7 @@ class TableOptions(NamedTuple):
     warns: bool
 
     def vocabularies(self) -> list[Vocabulary]:
-        """To begin with, the labels' if they are to be numbered. The first file adds one for each other text column."""
+        """Return the initial vocabularies: one for the labels, if they need ids. The first file adds the others."""
         numbered = self.selection.label_is_text and self.selection.label is not None and self.classes is None
         return [Vocabulary(refuse_quantities)] * numbered
 
@@ -111,7 +113,7 @@ def _counts(body: Body, least: int) -> Array:
     return np.bincount(codes[codes >= 0], minlength=least)
 
 
-class Assembly:
+class SourceBuilder:
     """Numbers the labels and categories of some files, once all their rows have been seen."""
 
     def __init__(self, parts: list[Part], vocabularies: list[Vocabulary], options: TableOptions) -> None:

@@ -1,4 +1,4 @@
-"""A table's rows into matrices: chunks are scanned on threads, straight into place, and settled in order."""
+"""Parses a table's rows into matrices. Chunks are scanned on threads, and finished in order."""
 
 import math
 from collections import deque
@@ -47,7 +47,7 @@ class _Scratch:
         self.buffer = bytearray()
         self.edges = np.empty(2 * width + _SPARE_EDGES, np.int32)
         self.entries, self.odd = np.empty((0, 3), np.int32), np.empty((0, 2), np.int32)
-        self.words = np.zeros((simd.SCRATCH_ROWS, width + simd.LANES), np.uint64)
+        self.words = np.zeros((simd.SCRATCH_ROWS, width + simd.VECTOR_WIDTH), np.uint64)
         self.slots = np.empty(scanner.MERGE_SLOTS, np.int32)
 
     def arrays(self) -> tuple[Array, ...]:
@@ -90,12 +90,12 @@ class BodyReader:
         self._syntax = scanner.Syntax(first, second, third, separator.collapse, *marks)
         self._missing_text = {c: MISSING_TEXT.difference(columns.categories.get(c, ())) for c in columns.categorical}
         self._columns = np.zeros((3, layout.width), np.int32)
-        self._roles, self._places, runs = self._columns
+        self._roles, self._out_columns, runs = self._columns
         groups = {scanner.FEATURE: columns.numeric, scanner.RESPONSE: columns.responses, scanner.TEXT: columns.text}
         for role, members in groups.items():
-            self._roles[members], self._places[members] = role, range(len(members))
+            self._roles[members], self._out_columns[members] = role, range(len(members))
         follows = (self._roles[1:] == self._roles[:-1]) & (
-            (np.diff(self._places) == 1) | (self._roles[1:] == scanner.SKIPPED)
+            (np.diff(self._out_columns) == 1) | (self._roles[1:] == scanner.SKIPPED)
         )
         ends = np.append(np.flatnonzero(~follows) + 1, layout.width)
         runs[:] = ends.repeat(np.diff(ends, prepend=0)) - np.arange(layout.width)
@@ -106,14 +106,14 @@ class BodyReader:
         self._first_missing = ""
 
     def read(self, fill: float | None, *, in_blocks: bool) -> Iterator[Body]:
-        """One body, or many small ones. Missing features become `fill`, or with None their rows are dropped."""
+        """Yield the rows whole or in blocks. Missing features become `fill`, or with None their rows are dropped."""
         self._fill, self._in_blocks = fill, in_blocks
         threads, line = min(cores(), _MOST_THREADS), self._layout.first_line
         with ThreadPoolExecutor(threads, "reader-table") as pool, showing_progress(self._file.path) as show:
             while True:
                 show(self._file.share_read())
                 if len(self._pending) > threads + 1:
-                    self._settle(self._pending.popleft())
+                    self._finish_chunk(self._pending.popleft())
                 scratch = self._spare.pop() if self._spare else _Scratch(self._layout.width)
                 scratch.buffer, stop = self._file.next_chunk(scratch.buffer, line, partial(self._whole, scratch))
                 if not stop:
@@ -159,7 +159,7 @@ class BodyReader:
 
     def _resize(self, room: int) -> None:
         while self._pending:
-            self._settle(self._pending.popleft())
+            self._finish_chunk(self._pending.popleft())
         self._reserved = self._rows
         for index, matrix in enumerate(self._matrices):
             shape = self._rows + room, matrix.shape[1]
@@ -168,22 +168,22 @@ class BodyReader:
             else:
                 self._matrices[index] = np.empty(shape, matrix.dtype)
 
-    def _settle(self, chunk: _Chunk) -> None:
+    def _finish_chunk(self, chunk: _Chunk) -> None:
         rows, entry_count, odd_count, bad_row, cells = chunk.scan.result()
         scratch, text = chunk.scratch, as_array(chunk.scratch.buffer)
         entries = scratch.entries[:entry_count].copy()
         lines = (lines_before(text, entries[:, 0]) + chunk.line).tolist()
-        meanings = np.array(
-            [self._meaning(scratch.buffer, entry, line) for entry, line in zip(entries.tolist(), lines)]
+        entry_values = np.array(
+            [self._entry_value(scratch.buffer, entry, line) for entry, line in zip(entries.tolist(), lines)]
         )
         if bad_row >= 0:
             raise self._cells.malformed(chunk.line + count_lines(text, bad_row), cells)
         out = [part[:rows] for part in chunk.out]
-        gaps = self._write_meanings(out, meanings, entries[:, 2], scratch.odd[:odd_count])
+        gaps = self._write_entry_values(out, entry_values, entries[:, 2], scratch.odd[:odd_count])
         if self._rounding and any(scanner.has_large(part.ravel(), _LARGE) for part in out[:2]):
             self._check_rounding(self._rounding, chunk, out)
         if len(gaps):
-            first = np.isnan(meanings).argmax()
+            first = np.isnan(entry_values).argmax()
             self._first_missing = self._first_missing or self._cells.place(lines[first], entries[first, 2])
             self._missing += len(gaps)
             out = out if self._fill is not None else [np.delete(part, gaps, axis=0) for part in out]
@@ -195,7 +195,7 @@ class BodyReader:
         self._spare.append(scratch)
 
     def _check_rounding(self, check: RoundingCheck, chunk: _Chunk, out: list[Array]) -> None:
-        """For a chunk with large numbers. Those of the columns that have had no fraction are read again, as text."""
+        """Parse large numbers again from their text, to see whether float32 changes a column of whole ones."""
         again = np.zeros_like(self._columns)
         roles, _, runs = again
         runs[:] = 1
@@ -222,24 +222,24 @@ class BodyReader:
                     check.add_cell(column, dialect.plain(cell), partial(self._cells.place, line, column))
         check.refuse()
 
-    def _write_meanings(self, out: list[Array], meanings: Array, columns: Array, odd: Array) -> Array:
-        """Put each entry's meaning into its cells. Returns the row of each missing cell."""
+    def _write_entry_values(self, out: list[Array], entry_values: Array, columns: Array, odd: Array) -> Array:
+        """Write each entry's value into its cells. Returns the row of each missing cell."""
         features, responses, codes = out
-        is_missing, gaps = np.isnan(meanings), [odd[:0, 0]]
+        is_missing, gaps = np.isnan(entry_values), [odd[:0, 0]]
         if codes.size:
             is_code = (self._roles[columns] == scanner.TEXT) & ~is_missing
-            codes[:] = np.where(is_code, meanings, NO_CODE).astype(np.int32).take(codes)
+            codes[:] = np.where(is_code, entry_values, NO_CODE).astype(np.int32).take(codes)
             gaps += [np.nonzero(codes == NO_CODE)[0]] if is_missing.any() else []
         if len(odd):
             at, entry = odd.T
             gaps.append(at[is_missing[entry]])
-            values, column = np.where(is_missing, self._fill or 0, meanings)[entry], columns[entry]
+            values, column = np.where(is_missing, self._fill or 0, entry_values)[entry], columns[entry]
             for role, matrix in ((scanner.FEATURE, features), (scanner.RESPONSE, responses)):
                 mine = self._roles[column] == role
-                matrix[at[mine], self._places[column[mine]]] = values[mine]
+                matrix[at[mine], self._out_columns[column[mine]]] = values[mine]
         return np.concatenate(gaps)
 
-    def _meaning(self, buffer: bytearray, entry: list[int], line: int) -> float:
+    def _entry_value(self, buffer: bytearray, entry: list[int], line: int) -> float:
         """An entry's value, or its number in the column's vocabulary. NaN if it is missing."""
         start, stop, column = entry
         if column == scanner.COMMENT:
@@ -258,6 +258,9 @@ class BodyReader:
         if cell in self._missing_text.get(column, ()):
             return math.nan
         if self._roles[column] == scanner.TEXT:
-            vocabulary, place = self._vocabularies[int(self._places[column])], partial(self._cells.place, line, column)
+            vocabulary, place = (
+                self._vocabularies[int(self._out_columns[column])],
+                partial(self._cells.place, line, column),
+            )
             return vocabulary.code(cell, place, literal=buffer[stop] == self._syntax.quote)
         return self._cells.number(cell, line, column)

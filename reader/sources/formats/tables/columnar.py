@@ -134,12 +134,12 @@ class _ColumnarTable(NamedTuple):
         with _opened(path, options.selection.names) as file, showing_progress(path) as show:
             columns = Columns(path, file.heading, options.selection)
             vocabularies += [Vocabulary() for _ in columns.text[len(vocabularies) :]]
-            filler = _Filler(file, columns, options, vocabularies)
+            builder = _MatrixBuilder(file, columns, options, vocabularies)
             for batch in file.batches(sorted(columns.features + columns.labels), small=in_blocks):
-                show(filler.add(batch, 0 if in_blocks else file.rows) / max(file.rows, 1))
+                show(builder.add(batch, 0 if in_blocks else file.rows) / max(file.rows, 1))
                 if in_blocks:
-                    yield Part(path, columns, filler.take(), parse_number)
-            yield Part(path, columns, filler.take(), parse_number)
+                    yield Part(path, columns, builder.take(), parse_number)
+            yield Part(path, columns, builder.take(), parse_number)
 
     def first_pass(
         self, vocabularies: list[Vocabulary], take: Callable[[Iterator[Part]], Part], in_blocks: bool
@@ -248,7 +248,9 @@ def _opened(path: Path, named: frozenset[str]) -> Iterator[_File]:
         raise DataError(f"{path} is cut short, damaged, or neither Parquet nor Arrow: {error}") from error
 
 
-class _Filler:
+class _MatrixBuilder:
+    """Converts a file's record batches into matrices of features, responses and codes."""
+
     def __init__(self, file: _File, columns: Columns, options: TableOptions, vocabularies: list[Vocabulary]) -> None:
         self._file, self._columns, self._options, self._vocabularies = file, columns, options, vocabularies
         self._matrices: list[Array] = []
@@ -299,7 +301,7 @@ class _Filler:
         return self._read
 
     def _whole_rows(self, batch: list[Array]) -> Array:
-        """Which have no missing cell. It refuses a missing label, and a number that is too large."""
+        """Return a mask of the rows with no missing cell. A missing label or too large a number is an error."""
         columns, dtype, whole = self._columns, self._options.dtype, np.ones(len(batch[0]), bool)
         for column, cells in zip(columns.numeric + columns.responses, batch):
             too_large = (np.abs(cells, dtype=float) >= overflow_threshold(dtype)) & np.isfinite(cells)
@@ -324,7 +326,7 @@ class _Filler:
         return Body(features, responses, codes, self._missing, self._first_missing)
 
     def _numbers(self, cells: Any, column: int) -> Array:
-        """One row for each cell, with NaN for nulls."""
+        """Convert a column to a matrix with one row for each cell, and NaN for nulls."""
         arrow, count = self._file.arrow, len(cells)
         cells = cells.dictionary_decode() if arrow.types.is_dictionary(cells.type) else cells
         while hasattr(cells, "value_lengths"):
@@ -380,7 +382,7 @@ class _Filler:
 
 
 def _interleave(columns: list[Array], out: Array) -> bool:
-    """Whether all that it wrote is finite."""
+    """Write the columns side by side into `out`. Returns whether all values are finite."""
     step, finite = max(256, _TILE_BYTES // max(out[:1].nbytes, 1)), []
 
     def write(start: int) -> None:

@@ -1,4 +1,4 @@
-"""Which of a table's columns go where."""
+"""Resolves the user's choice of label, feature and categorical columns."""
 
 import itertools
 import re

@@ -1,4 +1,4 @@
-"""How a table's cells are parted and its numbers spelt, and working that out from its first lines."""
+"""Detects a table's separator and number format from its first lines."""
 
 import csv
 import itertools
@@ -54,14 +54,14 @@ class Dialect(NamedTuple):
         return BOOLEANS[cell] if cell in BOOLEANS else self.number(cell)
 
     def plain(self, cell: str) -> str:
-        """A number as Python would write it."""
+        """Respell a number as Python would write it."""
         return cell.replace(self.thousands or "_", "").replace(self.point, ".").replace("\N{MINUS SIGN}", "-")
 
     def is_comment(self, line: str) -> bool:
         return self.comment is not None and line.lstrip(" ").startswith(self.comment) and line.lstrip(" ")[:4] != "#N/A"
 
     def records(self, lines: list[str]) -> Iterator[Record]:
-        """Without comments and empty rows."""
+        """Split lines into records, skipping comments and empty rows."""
         (characters, collapse), quote = self.separator, self.quote
         numbered = iter(enumerate(lines))
         for index, line in numbered:
@@ -87,7 +87,7 @@ class Dialect(NamedTuple):
                 yield Record(index, cells)
 
 
-class _Reading(NamedTuple):
+class _Candidate(NamedTuple):
     fit: float
     dialect: Dialect
     records: list[Record]
@@ -101,23 +101,23 @@ def usual_width(records: list[Record]) -> int:
 def choose_dialect(
     place: object, lines: list[str], separators: tuple[Separator, ...], point: str | None, base: Dialect
 ) -> tuple[Dialect, list[Record]]:
-    """The reading under which most cells are numbers in rows of one width."""
+    """Choose the dialect under which most cells are numbers, in rows of one width."""
     text = "".join(line for line in lines if not base.is_comment(line))
     present = [s for s in separators if any(character in text for character in s.characters)]
     points = [point] if point else ["," if base.thousands == "." else "."]
     if point is None and base.thousands not in (".", ",") and "," in text:
         points.append(",")
-    readings = []
+    candidates = []
     for separator in present or separators[-1:]:
         records = list(base._replace(separator=separator).records(lines))
         for mark in points if records else ():
             dialect = base._replace(separator=separator, point=mark)
-            readings.append(_Reading(_fit(dialect, records), dialect, records))
-    if not readings:
+            candidates.append(_Candidate(_fit(dialect, records), dialect, records))
+    if not candidates:
         raise DataError(f"{place}: the file holds no rows.")
-    if any(reading.dialect.separator == TAB and _holds_prose(reading) for reading in readings):
-        readings = [reading for reading in readings if reading.dialect.separator != WHITESPACE]
-    _, dialect, records = max(readings, key=lambda reading: reading.fit)
+    if any(candidate.dialect.separator == TAB and _holds_prose(candidate) for candidate in candidates):
+        candidates = [candidate for candidate in candidates if candidate.dialect.separator != WHITESPACE]
+    _, dialect, records = max(candidates, key=lambda candidate: candidate.fit)
     if dialect.separator.characters == "," and len(separators) > 1 and _may_be_one_column(lines, records, point):
         if point != ",":
             raise DataError(
@@ -147,16 +147,16 @@ def _fit(dialect: Dialect, records: list[Record]) -> float:
     return (score / (width * len(even)) + 0.01) * evenness - (3 if width == 1 else 0)
 
 
-def _holds_prose(reading: _Reading) -> bool:
+def _holds_prose(candidate: _Candidate) -> bool:
     """Whether most rows have a cell of several words. Numbers among those words must not become cells."""
-    width, value = usual_width(reading.records), reading.dialect.value
+    width, value = usual_width(candidate.records), candidate.dialect.value
 
     def is_prose(cell: str) -> bool:
         words = cell.split()
         return len(words) > 1 and 2 * sum(value(w) is None and w not in MISSING_NUMBER for w in words) >= len(words)
 
-    rows = [cells for _, cells in reading.records if len(cells) == width]
-    return width > 1 and 2 * sum(any(map(is_prose, cells)) for cells in rows) > len(reading.records)
+    rows = [cells for _, cells in candidate.records if len(cells) == width]
+    return width > 1 and 2 * sum(any(map(is_prose, cells)) for cells in rows) > len(candidate.records)
 
 
 def _refuse_possible_thousands(place: object, records: list[Record]) -> None:
@@ -170,7 +170,7 @@ def _refuse_possible_thousands(place: object, records: list[Record]) -> None:
 
 
 def _refuse_second_separator(place: object, lines: list[str], records: list[Record]) -> None:
-    """As in `0,70 80 82`: a label, a comma, and then values parted by spaces."""
+    """Raise for rows such as `0,70 80 82`, which have a label, a comma, and then values separated by spaces."""
     rows = records[len(records) // 2 :]
     marked = {column for _, cells in rows for column, cell in enumerate(cells) if "," in cell}
     everywhere = all("," in lines[line] and '"' not in lines[line] for line, _ in rows)
@@ -182,7 +182,7 @@ def _refuse_second_separator(place: object, lines: list[str], records: list[Reco
 
 
 def _may_be_one_column(lines: list[str], records: list[Record], point: str | None) -> bool:
-    """Decimal commas show by a single name above them, or by a fraction such as 05."""
+    """Whether the commas may be decimal marks, as a single column name or a fraction such as 05 suggests."""
     named = len(records[0].cells) == 1 and len(records) > 1
     rows = [lines[line].strip() for line, _ in records[named:]]
     if point == "." or not all(re.fullmatch(r"-?\d+(,\d+)?", row) for row in rows) or usual_width(records) != 2:

@@ -11,7 +11,9 @@ from reader.sources.text.missing import BOOLEANS, MISSING_NUMBER
 _DAMAGED_NUMBER = re.compile(r"\W*\d[\d.,' ]*\W*|\W*\d+[.,]\d*[^\W\d]\d*|\d+[lOx]\d*")
 
 
-class Top:
+class HeaderFinder:
+    """Finds the header and the first row of data among a table's first lines."""
+
     def __init__(self, place: object, dialect: Dialect, lines: list[str], records: list[Record], width: int) -> None:
         self._place, self._dialect, self._records, self._width = place, dialect, records, width
         self._lines = lines
@@ -50,12 +52,12 @@ class Top:
         return None, next((i for i in range(start) if self._could_be_data(records[i].cells)), start)
 
     def _are_quoted(self, records: list[Record | None]) -> bool:
-        """Whether the first cell of each is."""
+        """Whether each record's first cell is quoted."""
         quote = self._dialect.quote
         return bool(quote) and all(r and self._lines[r.line].lstrip()[:1] == quote for r in records)
 
     def _has_row_names(self, above: Record, rows: list[Record], like_names: bool) -> bool:
-        """R writes no name above its row names, and by default it quotes both."""
+        """Whether the rows start with R's row names, which have no header cell and are quoted by default."""
         firsts = [record.cells[0] for record in rows]
         if len(set(firsts)) < len(firsts):
             return False
@@ -70,7 +72,7 @@ class Top:
         return False
 
     def _spans_table(self, record: Record) -> bool:
-        """A spreadsheet pads a title with empty cells, and a header may lack the rows' last separator."""
+        """Whether a record is as wide as the table. A title padded with empty cells is not."""
         cells, last_two = record.cells, self._records[-2:]
         lacks_last = len(cells) == self._width - 1 and not any(other.cells[-1] for other in last_two)
         if len(cells) < self._width and not lacks_last:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reader.errors import DataError
 from reader.sources.formats.tables.columns import Heading, hardly_repeats, index_columns
 from reader.sources.formats.tables.dialect import USUAL_SEPARATORS, Dialect, Separator, choose_dialect, usual_width
-from reader.sources.formats.tables.header import Top
+from reader.sources.formats.tables.header import HeaderFinder
 from reader.sources.text.chunks import LONGEST_LINE, TextFile, has_nul, not_text
 
 MOST_COLUMNS = 1_000_000
@@ -18,7 +18,7 @@ _FEWEST_LINES, _MOST_LINES, _SAMPLE_BYTES, _MOST_SAMPLE_BYTES = 12, 400, 1 << 14
 
 @dataclass(frozen=True)
 class Hints:
-    """What the user said of the file's form. None means to work it out."""
+    """The user's options for the file's format. None means that the value is detected."""
 
     separators: tuple[Separator, ...] = USUAL_SEPARATORS
     decimal: str | None = None
@@ -70,8 +70,8 @@ def read_layout(file: TextFile, hints: Hints) -> Layout:
     width = usual_width(records)
     if width > MOST_COLUMNS:
         raise DataError(f"{file.path}: rows have {width} cells, and the limit is {MOST_COLUMNS}.")
-    top = Top(file.path, dialect, lines, records, width)
-    header, start = top.find_header(hints.header, hints.names)
+    finder = HeaderFinder(file.path, dialect, lines, records, width)
+    header, start = finder.find_header(hints.header, hints.names)
     if start == len(records):
         raise DataError(f"{file.path}: the file holds no rows of data below line {records[-1].line + 1}.")
     names = header.cells if header else _commented_names(dialect, lines[: records[start].line], width)
@@ -95,22 +95,22 @@ def read_layout(file: TextFile, hints: Hints) -> Layout:
         cells = cells_of(column)
         return all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
 
-    text = {column: cells_of(column) for column in range(width) if not top.numeric[column]}
+    text = {column: cells_of(column) for column in range(width) if not finder.numeric[column]}
     return Layout(
         dialect,
         width,
         names and names[:width],
-        top.numeric[:width],
+        finder.numeric[:width],
         first_line=first + 1,
         free_text=frozenset(column for column, cells in text.items() if hardly_repeats(cells)),
-        trimmed=width < len(top.numeric),
+        trimmed=width < len(finder.numeric),
         row_numbers=index_columns((names or [])[:width], counts_rows),
         usual_cells={column: set(cells) for column, cells in text.items() if 2 * len(set(cells)) <= len(cells)},
     )
 
 
 def _first_lines(file: TextFile, hints: Hints) -> tuple[list[bytes], bytes]:
-    """Whole lines, and the bytes read beyond them."""
+    """Return the first whole lines, and the bytes that were read beyond them."""
     data, marker = b"", (hints.comment or "\0").encode()
     while True:
         more = file.read(max(_SAMPLE_BYTES, len(data)))

@@ -213,7 +213,7 @@ def scan_rows(
     """
     features, responses, codes = out
     edges, words, entries, odd, slots = scratch
-    roles, places, runs = columns[0], columns[1], columns[2]
+    roles, out_columns, runs = columns[0], columns[1], columns[2]
     # So many more times, a run that is not all short whole numbers is still tried as if it were.
     wholes = 16
     slots[:] = -1
@@ -239,11 +239,11 @@ def scan_rows(
             return row, entry_count, odd_count, line, cells
         first = 0
         while first < width:
-            role, place, count = roles[first], places[first], runs[first]
+            role, out_column, count = roles[first], out_columns[first], runs[first]
             column, first = first, first + count
             if role == SKIPPED:
                 continue
-            run = (features if role == FEATURE else responses)[row, place : place + count]
+            run = (features if role == FEATURE else responses)[row, out_column : out_column + count]
             # The lanes check no range, and a chunk's first cells have nothing before them to read.
             in_lanes = role != TEXT and count >= 3 and largest > 1e38 and edges[2 * column] >= REACH
             if in_lanes and wholes:
@@ -264,7 +264,7 @@ def scan_rows(
                 entry = _entry(text, start, end, column + i, entries, entry_count, slots)
                 entry_count += entry == entry_count
                 if role == TEXT:
-                    codes[row, place + i] = entry
+                    codes[row, out_column + i] = entry
                 else:
                     odd[odd_count, 0], odd[odd_count, 1] = row, entry
                     odd_count += 1

@@ -152,7 +152,7 @@ def text_tables(
 
 
 def text_heading(path: Path, delimiter: str | None = None, **options: Any) -> Heading:
-    """`options` are those of `table` that tell the file's form."""
+    """Read a text table's column names and types. `options` are the format options of `table`."""
     hints = Hints(_separators(delimiter), **options)
     with open_text(path, hints.encoding) as file:
         return read_layout(file, hints).heading

@@ -1,4 +1,4 @@
-"""The usual JPEGs and PNGs, by decoders that give Pillow's pixels sooner and let go of the GIL."""
+"""Decoders for ordinary JPEGs and PNGs, which give Pillow's pixels faster and release the GIL."""
 
 import re
 import struct
@@ -16,21 +16,23 @@ from reader.support.extras import from_extra
 _PLAIN_PNG = re.compile(rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR(.{8})\x08([\0\x02]).{11}IDAT", re.DOTALL)
 
 
-class Plain(NamedTuple):
+class FastDecoder(NamedTuple):
+    """The size of an image, and a function that decodes it."""
+
     size: tuple[int, int]
     """Height and width, as stored."""
     decode: Callable[[], Array | None]
     """None if the decoder refuses, as it also does harmless oddities that cameras write."""
 
 
-def as_plain(content: bytes, mode: str) -> Plain | None:
+def fast_decoder(content: bytes, mode: str) -> FastDecoder | None:
     if mode in ("rgb", "bgr") and content.startswith(b"\xff\xd8\xff"):
         with suppress(ValueError, KeyError):
             height, width, colours, _ = from_extra("simplejpeg", "images").decode_jpeg_header(content)
-            return Plain((height, width), partial(_jpeg, content, mode)) if colours in ("YCbCr", "Gray") else None
+            return FastDecoder((height, width), partial(_jpeg, content, mode)) if colours in ("YCbCr", "Gray") else None
     if (found := _PLAIN_PNG.match(content)) and (mode in ("rgb", "bgr") or found[2] == b"\0"):
         width, height = struct.unpack(">II", found[1])
-        return Plain((height, width), partial(_png, content, mode))
+        return FastDecoder((height, width), partial(_png, content, mode))
     return None
 
 

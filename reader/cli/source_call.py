@@ -1,4 +1,4 @@
-"""A call of a source, which can be made or printed."""
+"""A call of a function of `reader.sources`, which can be run or printed as code."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from reader.sources.files import as_url
 from reader.sources.storage.remote import is_public, public_url
 
 
-class Opening(NamedTuple):
+class SourceCall(NamedTuple):
     function: str
     path: str | list[str]
     options: dict[str, Any]
