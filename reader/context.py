@@ -28,6 +28,7 @@ class BlockContext(NamedTuple):
     Examples
     --------
     >>> import numpy as np
+    >>> from reader.sources import BlockContext
     >>> BlockContext.of(np.array([7, 2])).bounds
     [0, 2]
     """

@@ -36,7 +36,7 @@ def described(docstring):
 def test_the_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # Examples import what they use, so that they can be pasted. BlockContext's does not import its own class.
-    known = {"__name__": "example", "BlockContext": sources.BlockContext}
+    known = {"__name__": "example"}
     example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, known, name, None, 0)
     failed, attempted = doctest.DocTestRunner(verbose=False).run(example)
     assert attempted

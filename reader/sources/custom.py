@@ -52,6 +52,8 @@ AnySource: TypeAlias = Source | Readable
 def as_source(source: AnySource) -> Source:
     """The source itself, or a checking wrapper around one that only has `read`."""
     if isinstance(source, Source) and type(source).locate is not Source.locate:
+        if not hasattr(source, "schema"):
+            raise ArgumentError(f"{type(source).__name__} is a Source, so it must set schema = Schema(streams).")
         return source
     if all(hasattr(source, name) for name in ("__len__", "streams", "read")):
         return _Custom(source)

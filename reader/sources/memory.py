@@ -1,9 +1,10 @@
 """Arrays in memory, or mapped into it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reader.context import BlockContext
 from reader.errors import ArgumentError
@@ -71,7 +72,7 @@ def _native(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-def arrays(**streams: Any) -> Source:
+def arrays(**streams: ArrayLike | Sized) -> Source:
     """Make a source of data in memory. Arrays and CSR matrices are not copied.
 
     Parameters
@@ -98,7 +99,7 @@ def arrays(**streams: Any) -> Source:
     return Arrays(columns, feature_names=names if all(isinstance(name, str) for name in names) else ())
 
 
-def sequences(items: Any, *, offsets: Any = None) -> Sequences:
+def sequences(items: ArrayLike | Iterable[ArrayLike], *, offsets: ArrayLike | None = None) -> Sequences:
     """Mark data as sequences for `arrays`, even if they are all equally long.
 
     Parameters

@@ -1,6 +1,7 @@
 """PyTorch's default collation, with quicker ways to stack the usual leaves."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from torch.utils.data._utils import collate as theirs
 from reader.execution import shared_memory
 
 _BYTE = np.dtype(np.uint8)
+# From this size on NumPy asks for huge pages. PyTorch does not, and spends most of its time on page faults.
+_HUGE_PAGES = 1 << 22
 
 
 def _stack_tensors(batch: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
@@ -18,31 +21,28 @@ def _stack_tensors(batch: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
     if first.is_nested or first.layout is not torch.strided:
         return theirs.collate_tensor_fn(batch, collate_fn_map=collate_fn_map)
     size = len(batch) * first.nbytes
-    if shared_memory.is_shared(size) and all(_is_plain(tensor, first.dtype) for tensor in batch):
+    if (size >= _HUGE_PAGES or shared_memory.is_shared(size)) and all(_is_like(tensor, first) for tensor in batch):
         out = torch.from_numpy(shared_memory.empty((size,), _BYTE)).view(first.dtype).view(len(batch), *first.shape)
-        return (
-            torch.stack(batch, out=out) if all(tensor.shape == first.shape for tensor in batch) else torch.stack(batch)
-        )
+        return torch.stack(batch, out=out)
     return torch.stack(batch)
 
 
-def _is_plain(tensor: Any, dtype: Any) -> bool:
-    return type(tensor) is torch.Tensor and tensor.dtype is dtype and tensor.is_cpu and not tensor.requires_grad
+def _is_like(tensor: Any, first: Any) -> bool:
+    is_plain = type(tensor) is torch.Tensor and tensor.is_cpu and not (tensor.requires_grad or tensor.is_quantized)
+    return is_plain and tensor.dtype is first.dtype and tensor.shape == first.shape
 
 
 def _stack_arrays(batch: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
     """With no tensor made for each item."""
     first = batch[0]
     shape, dtype = first.shape, first.dtype
-    if dtype.kind in "biufc" and dtype.isnative and collate_fn_map[torch.Tensor] is _stack_tensors:
-        alike = [type(array) is np.ndarray and array.shape == shape and array.dtype == dtype for array in batch]
-        if all(alike):
-            out = shared_memory.empty((len(batch), *shape), dtype)
-            if shape:
-                np.concatenate(batch, out=out.reshape(len(batch) * shape[0], *shape[1:]))
-            else:
-                out[:] = batch
-            return torch.from_numpy(out)
+    is_usual = shape and dtype.kind in "biufc" and dtype.isnative and collate_fn_map[torch.Tensor] is _stack_tensors
+    if is_usual and len(set(map(type, batch))) == 1:
+        with suppress(TypeError, ValueError):  # The types or shapes differ, and PyTorch decides what follows.
+            if len(set(map(len, batch))) == 1:
+                out = shared_memory.empty((len(batch), *shape), dtype)
+                np.concatenate(batch, out=out.reshape(len(batch) * shape[0], *shape[1:]), casting="no")
+                return torch.from_numpy(out)
     return theirs.collate_numpy_array_fn(batch, collate_fn_map=collate_fn_map)
 
 
@@ -79,8 +79,11 @@ def quickened(collate_fn: Callable[[Any], Any]) -> Callable[[Any], Any]:
 class _DefaultCollate:
     def __init__(self) -> None:
         self._map = _quicker_map()
+        self._splits_tuples = not issubclass(tuple, tuple(self._map))
 
     def __call__(self, items: Any) -> Any:
+        if type(items[0]) is tuple and self._splits_tuples and len(set(map(len, items))) == 1:
+            return [self(parts) for parts in zip(*items)]
         return theirs.collate(items, collate_fn_map=self._map)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -16,7 +16,7 @@ from reader.torch.randomness import samplers_of
 from reader.torch.sampling import Keys, Sampling
 from reader.user_code.draws import Purpose, Reseed, SeededDraws
 from reader.user_code.generators import mixed
-from reader.user_code.items import blame, each_item, unwrapped
+from reader.user_code.items import all_items, blame, unwrapped
 
 Request = tuple[Any, int, int]
 """A batch's keys, the position of the first, and the pass's seed."""
@@ -40,11 +40,11 @@ class ReadBatch:
 
     def _read(self, dataset: Any, keys: Any, position: int, reseed: Reseed) -> Any:
         if not self._is_batched:
-            (items,) = each_item(dataset, [keys], [position], reseed)
+            (items,) = all_items(dataset, [keys], position, reseed)
         elif read_all := getattr(dataset, "__getitems__", None):
             items = _called(read_all, keys, keys, Purpose.ITEM, position, reseed)
         else:
-            items = list(each_item(dataset, keys, range(position, position + len(keys)), reseed))
+            items = all_items(dataset, keys, position, reseed)
         return _called(self._collate, items, keys, Purpose.COLLATE, position, None if self._is_default else reseed)
 
 

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeAlias, TypeVar
 
 from reader.execution.cancelling import CancelEvent, cancellation
@@ -79,7 +79,7 @@ class SeededDraws:
 
     def _reseed(self, key: int, marks: list[bytes], purpose: int, position: int) -> None:
         """`marks` are what the generators that are not known to be used should still have."""
-        seed = mixed(mixed(key, purpose), position)
+        seed = mixed(_key_for(key, purpose), position)
         for generator in self._used:
             generator.seed(seed)
         if not self._calls_to_watch:
@@ -105,6 +105,9 @@ class SeededDraws:
                     continue
             generator.set_state(state)
         return missed
+
+
+_key_for = lru_cache(maxsize=64)(mixed)
 
 
 def _stop_if(cancelled: CancelEvent, _purpose: int, _position: int) -> None:

@@ -1,6 +1,7 @@
 """Reads the items of a map-style data set, and recognises an item by its content."""
 
 import hashlib
+import operator
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -38,6 +39,19 @@ def each_item(dataset: Any, keys: Sequence[Any], positions: Sequence[int], resee
                 yield dataset[key]
     except Exception as error:
         blame(error, f"item {key!r} of the data set", position)
+        raise
+
+
+def all_items(dataset: Any, keys: Sequence[Any], position: int, reseed: Reseed) -> list[Any]:
+    """As `each_item`, for adjacent positions and at half the cost."""
+    if reseed or type(keys) is not list:
+        return list(each_item(dataset, keys, range(position, position + len(keys)), reseed))
+    coming = iter(keys)
+    try:
+        return [dataset[key] for key in coming]
+    except Exception as error:
+        failed = len(keys) - operator.length_hint(coming) - 1
+        blame(error, f"item {keys[failed]!r} of the data set", position + failed)
         raise
 
 

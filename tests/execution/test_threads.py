@@ -32,7 +32,7 @@ KINDS = {"arrays": lambda: counting(5000), "dataset": lambda: sources.dataset(Ro
 @pytest.mark.parametrize("workers", [0, 1, 3])
 @pytest.mark.parametrize("error", [OSError, StopIteration, SystemExit])
 def test_a_failing_read_comes_at_its_minibatch_and_is_not_skipped(workers, error):
-    broken = {13}
+    broken = set()
 
     def visit(index):
         if index in broken:
@@ -40,6 +40,7 @@ def test_a_failing_read_comes_at_its_minibatch_and_is_not_skipped(workers, error
 
     reader = DataReader(sources.dataset(Rows(20, visit)), 4, shuffle=False, num_workers=workers)
     seen = []
+    broken.add(13)
     with pytest.raises(RuntimeError if error is StopIteration else error):
         seen.extend(reader)
     assert len(seen) == 3
@@ -78,7 +79,8 @@ def test_no_thread_is_left(kind, ending):
 
 def test_the_next_minibatches_are_read_while_the_caller_works():
     reached = threading.Event()
-    reader = DataReader(sources.dataset(Rows(100, lambda index: index == 9 and reached.set())), 4, shuffle=False)
+    source = sources.dataset(Rows(100, lambda index: index == 9 and reached.set()))
+    reader = DataReader(source, 4, shuffle=False, num_workers=1)
     reader.GetMinibatch()
     assert reached.wait(30)
 

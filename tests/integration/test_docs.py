@@ -10,7 +10,10 @@ PAGES = {page.name: page for page in [*sorted(ROOT.glob("*.md")), *sorted((ROOT 
 CODE = {name: "".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)) for name, page in PAGES.items()}
 
 
-@pytest.mark.parametrize("page", [name for name, code in CODE.items() if code])
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(name, marks=[pytest.mark.peers] * ("import torch" in code)) for name, code in CODE.items() if code],
+)
 def test_examples_run(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     exec(compile(CODE[page], page, "exec"), {"__name__": "example"})

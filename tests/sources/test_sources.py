@@ -100,7 +100,7 @@ def test_dataset_items_may_be_mappings_tuples_or_arrays():
 
 
 @pytest.mark.parametrize(
-    ("second", "message"), [(([1, 2], 0), "shape"), (([1], 0.5), "do not fit"), (([1],), "1 part")]
+    ("second", "message"), [(([[1, 2]], 0), "shape"), (([1], 0.5), "do not fit"), (([1],), "1 part")]
 )
 def test_a_dataset_item_unlike_the_first_is_named(second, message):
     with pytest.raises(DataError, match=f"Item 1.*{message}"):
@@ -185,7 +185,7 @@ def test_text_and_objects_survive():
             return {"word": ["abc"] * len(ids)}
 
     assert next(iter(DataReader(Words(), 2)))["word"].tolist() == ["abc", "abc"]
-    assert everything(sources.dataset([(1, {"a": 2})]))["labels"].tolist() == [{"a": 2}]
+    assert everything(sources.dataset([(1, {"a"})]))["labels"].tolist() == [{"a"}]
     strings = sources.arrays(word=np.array(["a", "bb"], np.dtypes.StringDType()))
     assert next(iter(DataReader(strings, 2, shuffle=False)))["word"].tolist() == ["a", "bb"]
 
@@ -261,7 +261,7 @@ def test_text_keeps_its_trailing_zero_bytes(items):
     [
         ([(1, 2), (3, 4, 5)], "Item 1 of the data set has 3 part"),
         ([0.5, 2**53 + 1], "Item 1.*do not fit"),
-        ([np.zeros(2), np.ma.array([1.0, 2], mask=[0, 1])], "Item 1 has masked cells"),
+        ([np.zeros(2), np.ma.array([1.0, 2], mask=[0, 1])], "Item 1 of the data set has masked cells"),
     ],
 )
 def test_no_part_of_an_item_is_lost_unsaid(items, message):

@@ -111,7 +111,7 @@ class Paint(Step):
 
     def __call__(self, parts: list[Selection], work: Workspace) -> Array:
         op, rows = self._op, np.ascontiguousarray(filled(parts, work))
-        draws = uniform_draws(work.context.positions, op.draws, work.context.seed, op.turn)
+        draws = uniform_draws(work.context.positions, op.draws, work.context.seed, op.chain_index)
         planes = _in_planes(rows, op.channels_last)
         work.in_parallel(lambda part: op.paint(planes[part], draws[part]), len(rows), len(rows))
         return rows

@@ -121,7 +121,7 @@ class Colour(Op):
     output: Stream
     paint: Callable[[Array, Array], None]
     draws: int
-    turn: int
+    chain_index: int
     channels_last: bool
 
 

@@ -390,3 +390,22 @@ def test_a_label_in_full_width_letters_is_ambiguous(table):
         table(columns)
     assert labels(table(columns, classes={"cat": 0, wide: 0, "dog": 1})) == [0, 0, 1]
     assert labels(table({"x": [1, 2], "y": ["m2", "m\xb2"]})) == [0, 1]
+
+
+def test_stray_quotes_in_a_column_of_repeating_text_swallow_no_rows(tmp_path):
+    lines = ["n,t,y", *(f"{i},{['red', 'green'][i % 2]},{i % 3}" for i in range(1000))]
+    lines[501], lines[503] = '500,"red,2', '502,red",1'
+    (path := tmp_path / "t.csv").write_text("\n".join(lines))
+    with pytest.raises(DataError, match="quote=None"):
+        sources.table(path, label="y", features=["n"])
+    assert len(sources.table(path, label="y", features=["n"], quote=None)) == 1000
+
+
+@pytest.mark.parametrize("width", [2, 4, 30])
+def test_column_numbers_above_unlike_whole_numbers_are_no_row(tmp_path, width):
+    path, counting = tmp_path / "t.csv", np.arange(10 * width).reshape(10, width)
+    np.savetxt(path, [range(width), *(counting + 200)], "%d", ",")
+    with pytest.raises(DataError, match="could be a header"):
+        sources.table(path, label=None)
+    np.savetxt(path, counting, "%d", ",")
+    assert len(sources.table(path, label=None)) == 10

@@ -128,12 +128,24 @@ class HeaderFinder:
         scale = [cell for cell in cells if cell in self._numbers]
         if cells == ["0"] and self._width == 1:
             return len(rows) > 4 and all(self._dialect.point in cell for (cell,) in rows)
+        if cells == list(map(str, range(len(cells)))) and _stands_apart(rows):
+            return True
         if not rows or not _evenly_spaced(scale) or _evenly_spaced(rows[0][1:-1] if len(scale) >= 8 else rows[0]):
             return False
         if len(scale) >= 8 or (not all(self.numeric) and 1900 <= int(scale[0]) < int(scale[-1]) <= 2100):
             return True
         fractional = all(sum(self._dialect.point not in cell for cell in row) <= 1 for row in rows)
         return fractional and len(rows) > 1 and (int(scale[0]) >= 100 or scale[:3] == ["0", "1", "2"])
+
+
+def _stands_apart(rows: list[list[str]]) -> bool:
+    """Whether most columns hold whole numbers that are well clear of the column's own number."""
+    apart = []
+    for number, column in enumerate(zip(*rows)):
+        values = [int(cell) for cell in column if re.fullmatch(r"-?\d{1,18}", cell)]
+        gap = max(min(values) - number, number - max(values)) if len(values) > 4 else 0
+        apart.append(gap > 1 and gap * (len(values) - 1) > 2 * (max(values) - min(values)))
+    return 2 * sum(apart) > len(apart) > 1
 
 
 def _evenly_spaced(cells: list[str]) -> bool:

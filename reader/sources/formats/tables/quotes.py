@@ -27,4 +27,5 @@ def _is_row(cells: list[str], layout: Layout) -> bool:
         return False
     # Prose has commas of its own, so with those the columns of classes have to fit too.
     in_prose = layout.dialect.separator.characters[0] in ", "
-    return not in_prose or all(cells[column] in usual for column, usual in layout.usual_cells.items())
+    quote = layout.dialect.quote or ""
+    return not in_prose or all(cells[column].strip(quote) in usual for column, usual in layout.usual_cells.items())
