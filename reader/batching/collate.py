@@ -4,7 +4,7 @@ import copy
 import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -62,11 +62,13 @@ def _views(array: Any, shares: Sequence[tuple[int, int]]) -> list[Any]:
     """Iterating over a reshaped array makes them faster than slicing does."""
     views, start = [], 0
     for steps, rows in shares:
-        part, start = array[start : start + steps * rows], start + steps * rows
+        stop = start + steps * rows
+        part, start = array[start:stop], stop
         if steps == 1:
             views.append(part)
         else:
-            views.extend(part.reshape(steps, rows, *array.shape[1:]))
+            # Counted, since an array's iterator ends by raising an error, which takes as long as ten views do.
+            views.extend(islice(part.reshape((steps, rows, *array.shape[1:])), steps))
     return views
 
 

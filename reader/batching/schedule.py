@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -164,7 +165,7 @@ def single_steps(runs: Sequence[Run]) -> Iterator[Run]:
 def positions_of(runs: Sequence[Run], rank: Rank, lanes: int = 1) -> Ids:
     """The positions that one rank reads, in order. With several lanes, a minibatch is laid out lane by lane."""
     first, stop = runs[0], runs[-1].stop
-    if rank.total == lanes == 1 and sum([size * steps for _, size, steps, _ in runs]) == stop - first.start:
+    if rank.total == lanes == 1 and (len(runs) == 1 or all(a.stop == b.start for a, b in pairwise(runs))):
         return np.arange(first.start, stop, dtype=np.int64)
     parts = []
     for start, size, steps, _ in runs:

@@ -29,13 +29,14 @@ class Shuffle(Order):
 
     def __init__(self, samples: int, seed: int, window: int | None = None) -> None:
         super().__init__(samples, seed)
+        self._key = np.uint64(self.seed)
         # Options that give the same order are given the same form, since states are compared by them.
         if window is not None and (window := whole_number("window", window, 1)) < samples:
             self.window = window
 
     def ids(self, positions: Ids) -> Ids:
         ids, window = np.empty(len(positions), np.int64), self.window or self.samples
-        shuffles.permute(positions, ids, self.samples, window, np.uint64(self.seed), shuffles.new_scratch())
+        shuffles.permute(positions, ids, self.samples, window, self._key, shuffles.new_scratch())
         return ids
 
     def state(self) -> dict[str, Any]:

@@ -64,7 +64,9 @@ class Cursor:
         self._epoch, self._offset, self._loop = epoch, offset, _Loop()
         self._reading: Epoch | None = None
         position = self._schedule.position(epoch, offset) if self._schedule else 0
-        self._runs = [Run(position, 0, 0)]
+        self._runs: list[Run] = []
+        self._paused_at = position
+        """The position while there are no `_runs`."""
         self.ready: list[Minibatch] = []
         """The last minibatches of `_runs`, in reverse."""
         self._status = status, position
@@ -74,6 +76,8 @@ class Cursor:
     @property
     def position(self) -> int:
         """The first position that has not been handed out."""
+        if not self._runs:
+            return self._paused_at
         waiting = len(self.ready)
         for start, size, steps, _ in reversed(self._runs):
             if waiting <= steps:
@@ -201,8 +205,8 @@ class Cursor:
             served = next(coming, None)
             self.waited += time.perf_counter() - began
             if served is None:
-                self._status = Status.ENDED, self.position
                 self.pause()
+                self._status = Status.ENDED, self._paused_at
                 return False
             # No call stands between these two, so Ctrl-C cannot part them.
             self._runs, self.ready[:] = served[0], served[1][::-1]
@@ -217,7 +221,7 @@ class Cursor:
 
     def pause(self) -> None:
         """Stop working ahead, and let go of what was prepared. `refill` takes up the same position."""
-        self._runs, self.ready[:] = [Run(self.position, 0, 0)], []
+        self._paused_at, self._runs, self.ready[:] = self.position, [], []
         if self._coming.pop() is not None:
             self._pipeline.cancel()
 

@@ -26,8 +26,8 @@ class Fetcher:
     def __init__(self, source: Source) -> None:
         self._source = source
 
-    def begin(self, first: Run, rank: Rank) -> None:
-        """A loop starts with a minibatch like `first`."""
+    def begin(self, position: int, rows: int, rank: Rank) -> None:
+        """A loop starts here, with minibatches of about so many rows."""
 
     def need(self, start: int, stop: int) -> None:
         """These positions are about to be located."""
@@ -86,13 +86,13 @@ class WindowFetcher(Fetcher):
         """Whether one fetch serves every sweep."""
         return self._order.window is None and 1 in (self._rank.total, self._order.lanes)
 
-    def begin(self, first: Run, rank: Rank) -> None:
+    def begin(self, position: int, rows: int, rank: Rank) -> None:
         """Keeps only what a loop from here can use. A fetch that failed is tried again."""
         windows = self._held.get(dict)
         afresh = rank != self._rank or any(window.failed for window in windows.values())
         self._rank, lanes = rank, self._order.lanes
-        self._usual_positions = positions_of([first._replace(steps=min(lanes, _SAMPLED_STEPS))], rank, lanes)
-        current = self._window_at(first.start)
+        self._usual_positions = positions_of([Run(position, rows, min(lanes, _SAMPLED_STEPS))], rank, lanes)
+        current = self._window_at(position)
         for span in list(windows):
             if afresh or not (span == current or span.start == current.stop):
                 windows.pop(span).cancelled.set()

@@ -21,6 +21,7 @@ class Fingerprint:
 
     def __init__(self, source: Source) -> None:
         self._source, self._ids = source, spread_ids(len(source))
+        self._has_image_files = source.schema.has_image_files
         self._known: dict[str, str] | None = None
 
     def take(self) -> dict[str, str]:
@@ -51,7 +52,7 @@ class Fingerprint:
     def _digests(self, seed: int) -> dict[str, str]:
         source = self._source
         with sole_use(source.access):
-            if source.schema.has_image_files:
+            if self._has_image_files:
                 return {name: digest(content) for name, content in self._files_and_rows().items()}
             try:
                 rows = read_rows(source, BlockContext.of(self._ids, seed))

@@ -31,10 +31,7 @@ class Epoch(NamedTuple):
     number: int
 
 
-class _Started(NamedTuple):
-    runs: list[Run]
-    context: BlockContext
-    result: Callable[[], Block]
+_Started: TypeAlias = tuple[list[Run], BlockContext, Callable[[], Block]]
 
 
 class Pipeline:
@@ -77,24 +74,25 @@ class Pipeline:
     def _blocks(self, epoch: Epoch, position: int) -> Iterator[Served]:
         schedule, rank, number = epoch
         steps, depth = self._prefetcher.pace(-(-schedule.usual_rows // rank.total))
-        self._fetcher.begin(Run(position, schedule.usual_rows, 1), rank)
+        self._fetcher.begin(position, schedule.usual_rows, rank)
         blocks = schedule.blocks(number, position, steps)
         if self._prefetcher.only_while_waiting:
             return self._in_bursts(epoch, blocks, depth)
         return self._in_order(epoch, blocks, depth)
 
     def _in_order(self, epoch: Epoch, blocks: Iterable[list[Run]], depth: int) -> Iterator[Served]:
-        starting = (self._start(epoch, runs, ahead=index > 0) for index, runs in enumerate(blocks))
+        starting = map(self._start, itertools.repeat(epoch), blocks, itertools.count())
         for block in prefetched(starting, lambda: depth):
+            runs = block[0]
             try:
                 minibatches = self._finish(epoch, block)
             except Unavailable:  # Every minibatch would wait as long for the same server.
                 raise
             except Exception as error:
-                if len(block.runs) > 1 or block.runs[0].steps > 1:
-                    yield from self._up_to_fault(epoch, block.runs, blamed_position(error))
+                if len(runs) > 1 or runs[0].steps > 1:
+                    yield from self._up_to_fault(epoch, runs, blamed_position(error))
                 raise
-            yield block.runs, minibatches
+            yield runs, minibatches
 
     def _in_bursts(self, epoch: Epoch, blocks: Iterator[list[Run]], depth: int) -> Iterator[Served]:
         """Leaves no work running between two calls of the consumer."""
@@ -114,18 +112,18 @@ class Pipeline:
         """A failed block again, step by step, so that the error comes at the minibatch it belongs to."""
         for run in itertools.takewhile(lambda run: position is None or run.stop <= position, single_steps(runs)):
             try:
-                minibatches = self._finish(epoch, self._start(epoch, [run], ahead=False))
+                minibatches = self._finish(epoch, self._start(epoch, [run], 0))
             except Exception as error:
                 raise error from None
             yield [run], minibatches
 
-    def _start(self, epoch: Epoch, runs: list[Run], *, ahead: bool) -> _Started:
+    def _start(self, epoch: Epoch, runs: list[Run], earlier_blocks: int) -> _Started:
         order, rank = self.timeline.order, epoch.rank
         positions = positions_of(runs, rank, order.lanes)
         shares = [(steps, size if rank.total == 1 else len(rank.share(size))) for _, size, steps, _ in runs]
         context = BlockContext(self.timeline.ids(positions), positions, order.seed, shares)
         self._fetcher.need(runs[0].start, runs[-1].stop)
-        return _Started(runs, context, self._prefetcher.start(context, ahead=ahead))
+        return runs, context, self._prefetcher.start(context, ahead=earlier_blocks > 0)
 
     def _finish(self, epoch: Epoch, block: _Started) -> list[Any]:
         runs, context, result = block

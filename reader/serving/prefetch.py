@@ -103,9 +103,15 @@ class Prefetcher:
         if workload > Workload.NUMPY:
             self._first = self._executor
         self._in_processes = in_processes
+        self._last_pace: tuple[int, Pace] | None = None
 
     def pace(self, rows: int) -> Pace:
         """The pace for minibatches that have about so many rows on this rank."""
+        if self._last_pace is None or self._last_pace[0] != rows:
+            self._last_pace = rows, self._choose_pace(rows)
+        return self._last_pace[1]
+
+    def _choose_pace(self, rows: int) -> Pace:
         builder, minibatch_bytes = self._builder, max(1, rows * self._builder.row_bytes)
         steps = max(1, min(self._block_bytes // minibatch_bytes, self._most_rows // rows, _MOST_STEPS))
         if self._timer:
@@ -173,5 +179,4 @@ class _Timer:
         return block
 
     def steps(self, most: int) -> Iterator[int]:
-        while True:
-            yield min(self._steps, most)
+        return iter(lambda: min(self._steps, most), 0)

@@ -5,6 +5,16 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 Value = TypeVar("Value")
+_pid = os.getpid()  # Kept, since asking the system costs a small epoch a few percent.
+
+
+def _note_fork() -> None:
+    global _pid
+    _pid = os.getpid()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 class PerProcess(Generic[Value]):
@@ -17,15 +27,15 @@ class PerProcess(Generic[Value]):
         self._value: Value | None = None
 
     def get(self, make: Callable[[], Value]) -> Value:
-        value = self.peek()
-        if value is None:
+        value = self._value
+        if value is None or self._pid != _pid:
             value = self._value = make()
-            self._pid = os.getpid()
+            self._pid = _pid
         return value
 
     def peek(self) -> Value | None:
         """The value, if this process has made it."""
-        return self._value if self._pid == os.getpid() else None
+        return self._value if self._pid == _pid else None
 
     def pop(self) -> Value | None:
         """As `peek`, and the next `get` makes a new one."""

@@ -61,7 +61,8 @@ class BlockBuilder:
 
     def record(self, context: BlockContext) -> tuple[Job, Block]:
         """The block, and the job that is still to fill it."""
-        count, job, block = len(context.ids), Job(), Block()
+        count, job = len(context.ids), Job()
+        block: Block = {}
         pieces = self._locate(context) if count and self._steps else no_rows(self._schema)
         counting = counting_to(count)
         work = Workspace(context, job, counting, self.threads, len(pieces) == 1 and pieces[0].owned)

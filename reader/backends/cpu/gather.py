@@ -86,7 +86,8 @@ class Gather(Step):
 
     def _record(self, parts: list[Selection], work: Workspace, values: Array, constants: tuple[int, ...]) -> Array:
         job, counting, ids = work.job, work.counting, work.context.ids
-        out, address = self.pool.empty((len(ids), *self.output.shape), self.output.dtype)
+        name, shape, dtype = self.output
+        out, address = self.pool.empty((len(ids), *shape), dtype)
         for array, rows, slots in parts if out.size else ():
             layout, count = self._layouts.get(id(array)) or self._layout(array), len(rows)
             if layout is None:
@@ -95,7 +96,7 @@ class Gather(Step):
             slots = counting if slots is None else slots
             job.held += array, rows, out, slots, values
             call = (self._kernel, *layout, address_of(rows), address, address_of(slots), count, *constants)
-            job.add(call, partial(_bad_label, self.output.name, constants[2], array, rows, ids, slots))
+            job.add(call, partial(_bad_label, name, constants[2], array, rows, ids, slots))
         return out
 
     def _layout(self, array: Array) -> tuple[int, int] | None:

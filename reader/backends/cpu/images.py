@@ -74,7 +74,7 @@ class DecodeAndWarp(Step):
 class WarpArrays(Step):
     """Resamples pictures that are in memory, straight from where they are stored."""
 
-    workload, least_block_bytes = Workload.RESAMPLING, GEOMETRY_BLOCK_BYTES
+    workload, least_block_bytes = Workload.RESAMPLING, 14 << 20
 
     def __init__(self, op: Warp) -> None:
         super().__init__(op.output)

@@ -54,6 +54,8 @@ class CastSparse(Step):
 class FillZeros(_Varying):
     """Makes sparse rows dense."""
 
+    least_block_bytes = 8 << 20
+
     def __call__(self, parts: list[Selection], work: Workspace) -> Array:
         rows: Sparse = filled(parts, work)
         return rows.dense(self.allocate)
