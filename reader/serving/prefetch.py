@@ -74,7 +74,7 @@ class Prefetcher:
 
     def __init__(self, builder: Builder, access: Access, backend: Backend, asked: Workers) -> None:
         self._builder, self._most_rows, workload = builder, backend.most_rows, builder.workload
-        self._block_bytes = max(backend.block_bytes, builder.least_block_bytes)
+        self._block_bytes = min(max(backend.block_bytes, builder.least_block_bytes), READ_AHEAD_BYTES // 2)
         by_default = asked.number is None and asked.kind is None
         # Only users' code gains from processes, since ours lets go of the GIL.
         in_processes = asked.kind == "process" and workload is Workload.USER_CODE

@@ -233,5 +233,6 @@ def test_any_result_of_collate_fn_crosses_from_a_worker():
         return Own([rows, rows[:5], rows.to_sparse(), torch.nn.Parameter(rows[:2]), rows.clone().requires_grad_()])
 
     for index, batch in enumerate(DataLoader(range(4), num_workers=2, collate_fn=collate)):
-        assert [float(part.detach().sum()) for part in batch.rows] == [index * n for n in (30_000, 5, 30_000, 2, 30_000)]
+        sums = [float(part.detach().sum()) for part in batch.rows]
+        assert sums == [index * n for n in (30_000, 5, 30_000, 2, 30_000)]
         assert [part.requires_grad for part in batch.rows] == [False, False, False, True, True]

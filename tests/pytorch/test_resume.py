@@ -228,7 +228,8 @@ class WithNoise:
 def test_the_framework_passes_it():
     def make(dataset, batch_size, shuffle, drop_last, seed, num_workers):
         options = {"drop_last": drop_last, "num_workers": num_workers}
-        return DataLoader(WithNoise(dataset), batch_size, shuffle, generator=torch.manual_seed(seed).clone_state(), **options)
+        generator = torch.Generator().manual_seed(seed)
+        return DataLoader(WithNoise(dataset), batch_size, shuffle, generator=generator, **options)
 
     report = check(make, effort="quick", isolate=False)
     assert report.ok, str(report)
