@@ -36,6 +36,8 @@ peers: .venv-peers/.installed .venv-seaweedfs/bin/weed
 .venv-peers/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet --editable ".[peers]"
+	@# Off the path, since Lightning imports any torchvision, and a CUDA build of it fails beside a CPU build of PyTorch.
+	.venv-peers/bin/python -m pip install --quiet --upgrade --no-deps --target .venv-peers/apart torchvision==0.28.0
 	touch $@
 
 # The S3 server of the remote tests. MAMBA may be micromamba, mamba or conda.

@@ -1,5 +1,6 @@
 """Our side of the other suites' work, as cases for `against`. They have no peers."""
 
+import os
 from functools import partial
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def padded(count, _, mean, shape):
 @case("Augmented JPEGs, cached", 512, 32, cache_bytes=1 << 30)
 @case("Augmented JPEGs, first sweep", 256, 32, cache_bytes=0)
 def photographs(count, _, cache_bytes):
-    found = sorted(Path("../shared/data/coco/images/train2017").resolve().glob("*.jpg"))
+    found = sorted(Path(os.environ.get("JPEGS", "../shared/data/coco/images/train2017")).resolve().glob("*.jpg"))
     source = sources.images([found[index % len(found)] for index in range(count)], cache_bytes=cache_bytes)
     return epoch(source, 32, transforms={"features": [RandomResizedCrop(224), Flip(), Normalize(120, 60)]})
 

@@ -57,6 +57,7 @@ def reader(dataset, workers):
 @pytest.mark.parametrize("library", [with_torchvision, with_albumentations])
 def test_any_worker_count_and_a_resume_give_the_same_pictures(front, library, monkeypatch):
     monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")  # Importing it would otherwise ask the network.
+    monkeypatch.syspath_prepend(f"{sys.prefix}/apart")  # Where `make peers` puts torchvision.
 
     def pictures(batches):
         return [np.asarray(picture).tobytes() for x, _ in batches for picture in x]
