@@ -90,7 +90,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("sources", "testing", "torch", "transforms"):
+    if name in ("keras", "sources", "testing", "torch", "transforms"):
         return importlib.import_module(f"reader.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'reader' has no attribute {name!r}")

@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, Never, Self, TypeVar
@@ -35,11 +34,13 @@ from reader.sources.custom import AnySource, as_source
 from reader.sources.files import FilePath, FilePaths
 from reader.sources.labels.classes import names_by_id
 from reader.support.arguments import one_of, suggest, whole_number
+from reader.support.callers import BareLoader, caller
 from reader.support.dtypes import FloatType
 from reader.transforms.base import Chain
 from reader.transforms.batch import BatchFunction, BatchTransform
 from reader.transforms.layout import Layout
 from reader.transforms.plan import plan_streams
+from reader.tuples import Tuples
 
 __all__ = ["REQUEST_DATA_SIZE", "DataReader"]
 
@@ -58,7 +59,7 @@ _STREAM_OPTIONS = ("transforms", "batch_transform", "dtype", "layout", "output")
 _BUILT = ("_options", "source", "_rank", "_device", "_pipeline", "streams", "_cursor", "_checkpoints")
 
 
-class DataReader:
+class DataReader(BareLoader):
     """Serve a source in minibatches, exactly and resumably.
 
     Training reads an endless line of positions. The sample at a position depends only on the source's length, the
@@ -293,7 +294,7 @@ class DataReader:
         self._cursor.begin_loop()
         return self._cursor.iterate()
 
-    def tuples(self, *names: str) -> "Tuples":
+    def tuples(self, *names: str) -> Tuples:
         """A view of this reader that iterates as tuples of the named streams, or of all."""
         if self._options["collate"]:
             raise ArgumentError("With collate= there are no streams to name. Iterate over the reader itself.")
@@ -311,6 +312,7 @@ class DataReader:
 
     def __len__(self) -> int:
         """The number of minibatches in the whole current or coming epoch."""
+        self._greet(caller())
         return self._cursor.schedule.steps(self.epoch)
 
     def __bool__(self) -> bool:
@@ -419,21 +421,3 @@ def _check_collate(collate: object, options: Mapping[str, Any]) -> None:
 def _own(option: Option) -> Option:
     """A dict is copied, so that later changes to it do not reach a pickled reader."""
     return copy.copy(option) if isinstance(option, dict) else option
-
-
-class Tuples:
-    """What `DataReader.tuples` returns. Each pass is the reader's next epoch."""
-
-    def __init__(self, reader: DataReader, names: list[str]) -> None:
-        self._reader, self._names = reader, names
-        self.set_epoch, self.sampler, self.batch_sampler = reader.set_epoch, reader, None
-        self.state_dict, self.load_state_dict = reader.state_dict, reader.load_state_dict
-
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        if not self._names:
-            return (tuple(minibatch.values()) for minibatch in self._reader)
-        streams = map(operator.itemgetter(*self._names), self._reader)
-        return zip(streams) if len(self._names) == 1 else streams
-
-    def __len__(self) -> int:
-        return len(self._reader)

@@ -54,6 +54,8 @@ class Launcher:
             return Rank(distributed.get_rank(), distributed.get_world_size())
         if (context := _ray_context()) and context.get_world_size() > 1:
             return Rank(context.get_world_rank(), context.get_world_size())
+        if (jax := sys.modules.get("jax")) and jax.distributed.is_initialized():
+            return Rank(jax.process_index(), jax.process_count())
         # Once a process, since it takes as long as a small epoch does.
         return self._from_environment.get(_environment_rank)
 

@@ -122,6 +122,10 @@ class Cursor:
     def set_epoch(self, epoch: int) -> None:
         self._move(epoch, *self._start_of(epoch))
 
+    def rewind(self, epoch: int) -> None:
+        """Move to the start of `epoch`, even if a position in it was loaded."""
+        self._move(epoch, 0, Status.NEW)
+
     def start(self, minibatch_size: int, epoch: int, epoch_size: int | None, rank: RankOption) -> None:
         """As `set_epoch`, with sizes and a rank that stay in force. A refusal changes nothing."""
         epoch = whole_number("epoch", epoch)

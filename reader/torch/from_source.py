@@ -14,7 +14,8 @@ from reader.minibatch import Minibatch
 from reader.sources.base import Medium
 from reader.sources.custom import as_source
 from reader.torch.map_style import MapPass, Request
-from reader.torch.passes import END, Pass, Progress, Resources, Workers, draw_seed
+from reader.torch.passes import END, Pass, Progress, Resources, Workers
+from reader.torch.randomness import draw_seed
 
 
 def _open_reader(loader: Any, *, prefetches: bool) -> DataReader:
@@ -71,7 +72,7 @@ class ReaderPass(Pass):
             self._shaped = _shaped_like_items(loader, self._reader)
         rows, size = len(self._reader.source), loader.batch_size
         self.progress = _Count([rows, size], saved["batches"] if saved else 0)
-        if saved and saved["sizes"] != [rows, size]:
+        if saved and saved.get("sizes", [rows, size]) != [rows, size]:
             raise StateError(f"The state is of a loader whose length and batch size were {saved['sizes']}.")
         epoch = resources.randomness.call(partial(draw_seed, loader.generator)) % (2**62 // rows)
         self._reader.set_epoch(epoch)

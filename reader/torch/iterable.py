@@ -10,7 +10,8 @@ from typing import Any
 from reader.errors import DataError, StateError
 from reader.execution.base import Executor, prefetched
 from reader.torch.iterable_task import Batch, Ended, Opening, Start, TakeBatch
-from reader.torch.passes import END, Pass, Progress, Resources, Workers, draw_seed
+from reader.torch.passes import END, Pass, Progress, Resources, Workers
+from reader.torch.randomness import draw_seed
 from reader.user_code.generators import mixed
 from reader.user_code.private import PrivateGenerators
 
@@ -39,6 +40,8 @@ class _IterableProgress(Progress):
 
 class IterablePass(Pass):
     def __init__(self, loader: Any, resources: Resources, saved: Mapping[str, Any] | None) -> None:
+        self._to_skip = saved["batches"] if saved and "copies" not in saved else 0
+        saved = None if self._to_skip else saved
         self.progress = self._progress = progress = _IterableProgress(loader.num_workers, saved)
         seed = resources.randomness.call(partial(draw_seed, loader.generator))
         task: Callable[[Start | None], Batch | Ended] = TakeBatch(loader, checks_share=progress.workers > 1)
@@ -57,6 +60,11 @@ class IterablePass(Pass):
         self._is_checked, self._may_repeat = bool(saved) or progress.workers < 2, False
 
     def next(self) -> Any:
+        while self._to_skip:
+            self._to_skip = 0 if self._read() is END else self._to_skip - 1
+        return self._read()
+
+    def _read(self) -> Any:
         progress = self._progress
         if not self._is_checked:
             self._check_first_batches()

@@ -1,6 +1,7 @@
 """The `DataLoader` class, its iterator and its state."""
 
 import copy
+import importlib
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping
@@ -12,9 +13,12 @@ from torch.utils.data import IterableDataset, IterDataPipe, MapDataPipe, default
 from torch.utils.data._utils.pin_memory import pin_memory as pinned
 
 from reader.errors import ArgumentError, LoopError, StateError
+from reader.support.arguments import whole_number
+from reader.support.callers import caller, greet_lightning
 from reader.torch.iterable import IterablePass
 from reader.torch.map_style import MapPass
 from reader.torch.passes import END, Pass, Progress, Resources
+from reader.torch.randomness import EpochRandomness, derived_seed, randomness_for
 from reader.torch.sampling import load_sampler_settings, sampler_settings, sampler_with_epoch
 
 if TYPE_CHECKING:
@@ -29,6 +33,10 @@ class _Current(NamedTuple):
     progress: Progress
     random: Callable[[], dict[str, Any]]
     sampler: dict[str, Any]
+
+
+class _Default(int):
+    """PyTorch's `prefetch_factor`, marked so that a loader which a trainer rebuilds knows that nobody chose it."""
 
 
 class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
@@ -95,15 +103,19 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         )  # fmt: skip
         if transforms and isinstance(dataset, IterableDataset):
             raise ArgumentError("transforms= needs a source or a map-style data set, but this one is iterable.")
-        self.transforms, self.groups_batches = transforms, prefetch_factor is None
+        self.transforms = transforms
+        self.groups_batches = prefetch_factor is None or isinstance(prefetch_factor, _Default)
+        if self.groups_batches and num_workers:
+            self.prefetch_factor: int = _Default(self.prefetch_factor)
         self._has_own_order = sampler is not None or batch_sampler is not None
         self._resources = Resources()
         self._current: _Current | None = None
         self._loaded: dict[str, Any] | None = None
+        self._may_be_spent = False
         self._live: weakref.ref[_Iterator] | None = None
 
     def __iter__(self) -> Any:
-        if isinstance(self.dataset, IterDataPipe | MapDataPipe):  # PyTorch shards and seeds these by its own rules.
+        if not self._has_state():
             return super().__iter__()
         if (self.timeout and not self.num_workers) or self.prefetch_factor == 0:
             raise _Misuse("timeout needs num_workers > 0, and prefetch_factor must be greater than 0.")
@@ -113,6 +125,39 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         self._live = weakref.ref(iterator)
         return iterator
 
+    def __len__(self) -> int:
+        greet_lightning(caller())
+        length: int = super().__len__()
+        return length
+
+    @property
+    def timeout(self) -> float:
+        """As it was passed. It is also how Accelerate learns that the loader it rebuilds is ours."""
+        seconds: float = vars(self)["timeout"]
+        if caller() == "accelerate.data_loader" and self._has_state():
+            seconds = importlib.import_module("reader.trainers.accelerate").tagged_timeout(self, seconds)
+        return seconds
+
+    @timeout.setter
+    def timeout(self, seconds: float) -> None:
+        self.__dict__["timeout"] = seconds
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass this epoch's. From now on, each pass depends only on the seed and its epoch.
+
+        Parameters
+        ----------
+        epoch : int
+            It is handed on to any sampler or data set that has `set_epoch`, and goes up by one with each pass. A
+            position that was loaded is kept if it lies in this epoch.
+        """
+        loaded, seed = self._loaded, self._seed()
+        if seed is None and loaded and loaded["pass"]:
+            raise StateError("The loaded state is from a loop that did not call set_epoch, so this one must not.")
+        self._start_at(derived_seed(self) if seed is None else seed, epoch := whole_number("epoch", epoch))
+        if loaded and loaded["random"].get("epoch") == epoch:
+            self._loaded = loaded
+
     def state_dict(self) -> dict[str, Any]:
         """Say where the loader stands: after the last batch that was handed out.
 
@@ -121,7 +166,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         dict
             Plain values, apart from any state that your own sampler or data set gives.
         """
-        if isinstance(self.dataset, IterDataPipe | MapDataPipe):
+        if not self._has_state():
             raise StateError("A DataPipe runs on PyTorch's own iterator, which has no state.")
         if self._loaded is not None:
             return copy.deepcopy(self._loaded)
@@ -148,16 +193,45 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
             raise StateError(f"This {type(state_dict).__name__} is not a state_dict() of reader.torch.DataLoader.")
         if state_dict.get("version") != VERSION:
             raise StateError(f"The state has version {state_dict.get('version')!r}. Upgrade minibatch-reader.")
-        if state_dict.get("kind") != self._kind().__name__ or not {"random", "sampler", "pass"} <= state_dict.keys():
+        is_whole = {"kind", "random", "sampler", "pass"} <= state_dict.keys()
+        if not is_whole or (state_dict["pass"] and state_dict["kind"] != self._kind().__name__):
             raise StateError("The state is damaged, or is of a loader over another kind of data set.")
-        loaded = copy.deepcopy(dict(state_dict))
-        self._resources.randomness.load(self, loaded["random"])
+        loaded = {**copy.deepcopy(dict(state_dict)), "kind": self._kind().__name__}
+        randomness = randomness_for(loaded["random"])
+        randomness.load(self, loaded["random"])
         load_sampler_settings(self, loaded["sampler"])
-        self._loaded, self._current = loaded, None
+        self._resources.randomness, self._loaded, self._current, self._may_be_spent = randomness, loaded, None, True
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts afresh, as one of PyTorch's does."""
-        return {**vars(self), "_current": None, "_live": None}
+        return {**vars(self), "_resources": copy.copy(self._resources), "_current": None, "_live": None}
+
+    # For `reader.trainers`
+
+    def _has_state(self) -> bool:
+        """PyTorch shards and seeds a DataPipe by its own rules."""
+        return not isinstance(self.dataset, IterDataPipe | MapDataPipe)
+
+    def _seed(self) -> int | None:
+        """The seed of all epochs, once they are numbered."""
+        return getattr(self._resources.randomness, "seed", None)
+
+    def _next_epoch(self) -> int:
+        return getattr(self._resources.randomness, "epoch", 0)
+
+    def _start_at(self, seed: int, epoch: int) -> None:
+        self._resources.randomness = randomness = EpochRandomness(seed, epoch)
+        self._loaded, self._current, self._may_be_spent = None, None, False
+        randomness.announce(self)
+
+    def _skip(self, batches: int) -> None:
+        """Have the next pass start after so many of its batches, unless a loaded state already says so."""
+        self._current = None
+        if batches and ((state := self.state_dict())["pass"] or {}).get("batches") != batches:
+            self._loaded = {**state, "pass": {"batches": batches}}
+        self._may_be_spent &= not batches
+
+    # Passes
 
     def _kind(self) -> type[Pass]:
         if isinstance(self.dataset, IterableDataset):
@@ -172,6 +246,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
 
     def _start_pass(self) -> Pass:
         loaded, self._loaded, randomness = self._loaded, None, self._resources.randomness
+        self._may_be_spent = False
         with_epoch, saved = sampler_with_epoch(self), loaded and loaded["pass"]
         asked_epoch = with_epoch and with_epoch.epoch
         if loaded:  # Again, since the generators may have been drawn from since.
@@ -193,7 +268,7 @@ class _Misuse(ArgumentError, AssertionError):
 
 class _Iterator:
     def __init__(self, loader: DataLoader) -> None:
-        self._loader, self._is_resumed, self._was_replaced = loader, loader._loaded is not None, False
+        self._loader, self._is_resumed, self._was_replaced = loader, loader._may_be_spent, False
         self._pins = loader.pin_memory and torch.accelerator.is_available()
         if loader.pin_memory and not self._pins:
             warnings.warn("'pin_memory' argument is set as true but no accelerator is found.", stacklevel=3)

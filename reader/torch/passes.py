@@ -4,25 +4,25 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import torch
-
 from reader.execution.base import Executor, Inline
 from reader.execution.processes import ProcessExecutor
-from reader.torch.randomness import Randomness
+from reader.torch.randomness import EpochRandomness, Randomness
 from reader.torch.worker import WorkerSetup
 from reader.user_code.draws import SeededDraws
 
 
 class Resources:
-    """What a loader keeps between passes. None of it is pickled."""
+    """What a loader keeps between passes. A copy has only the seed and the epoch, if those were set."""
 
-    def __init__(self) -> None:
-        self.randomness, self.draws = Randomness(), SeededDraws()
+    def __init__(self, *epoch_key: int) -> None:
+        self.randomness = EpochRandomness(*epoch_key) if epoch_key else Randomness()
+        self.draws = SeededDraws()
         self.persistent: ProcessExecutor[Any, Any] | None = None
         self.idle_readers: list[Any] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Resources, ()
+        own = self.randomness
+        return Resources, (own.seed, own.epoch) if isinstance(own, EpochRandomness) else ()
 
 
 class Workers:
@@ -69,7 +69,7 @@ class Pass(ABC):
 
     @abstractmethod
     def __init__(self, loader: Any, resources: Resources, saved: Mapping[str, Any] | None) -> None:
-        """`saved` is what `Progress.state` gave, if this pass is resumed."""
+        """If this pass is resumed, `saved` is what `Progress.state` gave, or only its count of "batches"."""
 
     @abstractmethod
     def next(self) -> Any:
@@ -80,8 +80,3 @@ class Pass(ABC):
 
 
 END: Any = object()
-
-
-def draw_seed(generator: Any) -> int:
-    """The seed of one pass, drawn as PyTorch draws it."""
-    return int(torch.empty((), dtype=torch.int64).random_(generator=generator).item())

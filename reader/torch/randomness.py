@@ -3,13 +3,14 @@
 import random
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from reader.errors import StateError
-from reader.user_code.generators import plain_state, torch_state
+from reader.user_code.generators import mixed, plain_state, torch_state
 from reader.user_code.private import PrivateGenerators
 
 Result = TypeVar("Result")
@@ -21,7 +22,14 @@ def samplers_of(loader: Any) -> Iterator[Any]:
     while sampler is not None and id(sampler) not in seen:
         yield sampler
         seen.add(id(sampler))
-        sampler = getattr(sampler, "sampler", None)
+        sampler = _wrapped_by(sampler)
+
+
+def _wrapped_by(sampler: Any) -> Any:
+    if isinstance(sampler, torch.utils.data.DistributedSampler):  # Lightning's wrapper poses as its data set.
+        return vars(sampler.dataset).get("_sampler") if hasattr(sampler.dataset, "_sampler_list") else None
+    inner = getattr(sampler, "batch_sampler", None)
+    return getattr(sampler, "sampler", None) if inner is None else inner
 
 
 def draws_only_at_first(loader: Any) -> bool:
@@ -82,6 +90,71 @@ class Randomness:
             _set_state(generator, own)
         self._private.load(state["global"])
         self._torch_seed = None
+
+
+class EpochRandomness(Randomness):
+    """Each pass is drawn from a seed and its epoch's number alone, so any epoch can be started without the others."""
+
+    def __init__(self, seed: int, epoch: int) -> None:
+        super().__init__()
+        self.seed, self.epoch = seed, epoch
+        """`epoch` is that of the next pass."""
+
+    def begin(self, loader: Any) -> None:
+        self.announce(loader)
+        seed = mixed(self.seed, self.epoch)
+        self._private.seed(seed)
+        for index, generator in enumerate(_held_generators(loader)):
+            self.call(partial(_seed, generator, mixed(seed, index)))  # It may be a global one.
+        self.epoch += 1
+
+    def announce(self, loader: Any) -> None:
+        """Tell the next epoch's number to the samplers and the data set that ask for it."""
+        for listener in (*samplers_of(loader), loader.dataset):
+            if callable(set_epoch := getattr(listener, "set_epoch", None)):
+                set_epoch(self.epoch)
+
+    def at_start(self) -> Callable[[], dict[str, Any]]:
+        return partial(dict, seed=self.seed, epoch=self.epoch - 1)
+
+    def now(self, loader: Any) -> dict[str, Any]:
+        return {"seed": self.seed, "epoch": self.epoch}
+
+    def load(self, loader: Any, state: Mapping[str, Any]) -> None:
+        self.seed, self.epoch = state["seed"], state["epoch"]
+        self.announce(loader)
+
+
+def randomness_for(state: Mapping[str, Any]) -> Randomness:
+    """One of the class that saved this state, and that is yet to load it."""
+    return EpochRandomness(state["seed"], state["epoch"]) if "epoch" in state else Randomness()
+
+
+def draw_seed(generator: Any) -> int:
+    """The seed of one pass, drawn as PyTorch draws it."""
+    return int(torch.empty((), dtype=torch.int64).random_(generator=generator).item())
+
+
+def derived_seed(loader: Any) -> int:
+    """As `draw_loader_seed`, but what the script has drawn from PyTorch's generator does not change it."""
+    return draw_loader_seed(loader) if _held_generators(loader) else int(torch.initial_seed())
+
+
+def draw_loader_seed(loader: Any) -> int:
+    """A seed for all epochs, from the first generator that the loader holds, or else from PyTorch's."""
+    generator = next(iter(_held_generators(loader)), None)
+    if isinstance(generator, np.random.Generator | np.random.RandomState):
+        return int.from_bytes(generator.bytes(7))
+    return generator.getrandbits(56) if isinstance(generator, random.Random) else draw_seed(generator)
+
+
+def _seed(generator: Any, seed: int) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
+    elif isinstance(generator, torch.Generator):
+        generator.manual_seed(seed)
+    else:
+        generator.seed(seed & 0xFFFFFFFF)
 
 
 def _held_generators(loader: Any) -> list[Any]:

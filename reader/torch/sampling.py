@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from reader.errors import StateError
-from reader.torch.passes import END, Progress, draw_seed
-from reader.torch.randomness import Randomness, draws_only_at_first, samplers_of
+from reader.torch.passes import END, Progress
+from reader.torch.randomness import Randomness, draw_seed, draws_only_at_first, samplers_of
 from reader.user_code.items import item_digest
 
 
@@ -81,6 +81,8 @@ class Sampling:
             return
         for keys in itertools.islice(self.coming, saved["batches"]):
             self.progress.note(keys)
+        if "keys" not in saved:
+            return
         if self.progress.batches == saved["batches"] and self.progress.state()["keys"] == saved["keys"]:
             return
         if self._stateful is None or saved["sampler"] == before:

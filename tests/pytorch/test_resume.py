@@ -234,3 +234,33 @@ def test_the_framework_passes_it():
     report = check(make, effort="quick", isolate=False)
     assert report.ok, str(report)
     assert {"augmentation", "resume", "workers", "errors", "leaks", "ownership"} <= set(report.passed)
+
+
+@pytest.mark.parametrize("sampler", [None, NumpyShuffle, OwnGenerator])
+def test_after_set_epoch_a_pass_depends_only_on_the_seed_and_its_epoch(sampler):
+    def epochs(first, count, state=None):
+        torch.manual_seed(3)
+        loader = DataLoader(Augmented(), 4, shuffle=not sampler, sampler=sampler and sampler())
+        if state:
+            loader.load_state_dict(json.loads(json.dumps(state)))
+        loader.set_epoch(first)
+        torch.rand(first)
+        return [[noise.tolist() for noise, _ in loader] for _ in range(count)], loader
+
+    whole, loader = epochs(0, 3)
+    assert whole[0] != whole[1]
+    # A sampler with an unseeded generator gives its seed by the state.
+    state = loader.state_dict() if sampler is OwnGenerator else None
+    assert epochs(1, 2, state)[0] == whole[1:]
+    loader.set_epoch(1)
+    list(itertools.islice(loader, 2))
+    assert epochs(1, 2, loader.state_dict())[0] == [whole[1][2:], whole[2]]
+    assert epochs(2, 1, loader.state_dict())[0] == whole[2:]
+
+
+def test_set_epoch_refuses_a_position_that_has_no_epoch():
+    loader = DataLoader(Augmented(), 4)
+    next(iter(loader))
+    loader.load_state_dict(loader.state_dict())
+    with pytest.raises(StateError, match="did not call set_epoch"):
+        loader.set_epoch(0)

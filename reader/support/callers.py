@@ -1,0 +1,43 @@
+"""Tells when a trainer is asking, since trainers offer a loader no hook of its own. See `reader.trainers`."""
+
+import importlib
+import sys
+
+from reader.errors import ArgumentError
+
+_LIGHTNING = ("lightning.", "lightning_fabric.", "pytorch_lightning.")
+
+
+def caller(depth: int = 1) -> str:
+    """The module that called the function which asks, or with more `depth` one further out."""
+    name: str = sys._getframe(depth + 1).f_globals.get("__name__", "")
+    return name
+
+
+def greet_lightning(module: str) -> None:
+    """Lightning asks each loader for its length before it reads from it, and is adapted then."""
+    if module.startswith(_LIGHTNING):
+        importlib.import_module("reader.trainers.lightning").install()
+
+
+class BareLoader:
+    """A base for loaders that are no `DataLoader`, and that Accelerate would so pass over in silence."""
+
+    def _greet(self, module: str) -> None:
+        greet_lightning(module)
+        if module.startswith("transformers.trainer"):
+            raise _needs_data_loader("Hugging Face's Trainer")
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` reads this, and that is all that `accelerator.prepare` does with such an object."""
+        if caller() == "accelerate.accelerator" and sys._getframe(1).f_code.co_name == "prepare":
+            raise _needs_data_loader("accelerator.prepare")
+        return type(self)
+
+
+def _needs_data_loader(trainer: str) -> ArgumentError:
+    return ArgumentError(
+        f"{trainer} cannot keep a DataReader exact: it would miss an epoch's end, and count rows wrongly over ranks. "
+        "Pass reader.torch.DataLoader(source, batch_size, shuffle=True), which takes the same source and transforms."
+    )
