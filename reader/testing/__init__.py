@@ -13,7 +13,7 @@ from reader.testing.check.runner import check
 from reader.testing.harness.case import Case
 from reader.testing.harness.grids import grid
 from reader.testing.harness.trial import Trial
-from reader.testing.harness.violations import CannotTell, Violation
+from reader.testing.harness.violations import CannotTell, Decline, Violation
 from reader.testing.invariants.definition import invariant
 from reader.testing.invariants.registry import INVARIANTS
 from reader.testing.plotting import plot
@@ -25,6 +25,7 @@ __all__ = [
     "Audit",
     "CannotTell",
     "Case",
+    "Decline",
     "Report",
     "Trial",
     "Violation",

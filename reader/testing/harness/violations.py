@@ -67,3 +67,23 @@ class CannotTell(Exception):
     >>> check(make, only=["on_tpu"], extra=[on_tpu], effort="quick")["on_tpu"].reason
     'needs a TPU'
     """
+
+
+class Decline(CannotTell):
+    """A factory raises this for a case that its loader does not support. The case is then left out.
+
+    Parameters
+    ----------
+    *args : str
+        The message, which says what the loader needs.
+
+    Examples
+    --------
+    >>> from reader.testing import Decline, check
+    >>> def make(features, labels):
+    ...     if len(labels) % 2:
+    ...         raise Decline("needs an even number of rows")
+    ...     return [(features, labels)]
+    >>> check(make, only=["coverage"], effort="quick").passed
+    ['coverage']
+    """
