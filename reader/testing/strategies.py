@@ -10,8 +10,6 @@ Examples
 >>> test_window_needs_shuffle()
 """
 
-from typing import Any
-
 from hypothesis import strategies as st
 
 from reader.testing.harness.case import Case
@@ -56,16 +54,3 @@ def cases(draw: st.DrawFn, *, max_samples: int = 150, max_world_size: int = 4, m
         world_size=draw(st.just(1) | st.integers(1, max_world_size)),
         num_workers=draw(st.integers(0, max_workers)),
     )
-
-
-@st.composite
-def simpler_than(draw: st.DrawFn, case: Case) -> Case:
-    """Generate cases no larger than `case` in any field. Most fields are kept, so that the failure recurs often."""
-    changes: dict[str, Any] = {}
-    for name, value in case.settings().items():
-        default = getattr(Case(1, 1), name)
-        if name not in ("samples", "batch_size") and not draw(st.integers(0, 7)):
-            changes[name] = default
-        elif type(value) is int and name != "first_label":
-            changes[name] = min(value, draw(st.integers(1, 6 * value)))
-    return case.but(**changes)

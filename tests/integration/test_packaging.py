@@ -51,7 +51,7 @@ def test_it_installs_and_sweeps(tmp_path, kind, oldest):
     (tmp_path / "bounds.txt").write_text(constraints() if oldest else "")
     install = "install", "--no-compile", "--constraint", "bounds.txt", requirement(kind, tmp_path)
     run(sys.executable, "-m", "pip", "--python", python, *install, cwd=tmp_path)
-    assert len(list(tmp_path.glob("bare/lib/*/site-packages/reader/devices/cuda/*.cu"))) == 1
+    assert len(list(tmp_path.glob("bare/lib/*/site-packages/reader/backends/cuda/*.cu"))) == 1
     report = run(command, "sweep", "--minibatch-size", "128", "--start-epoch", "1", cwd=tmp_path)
     assert report.splitlines()[-1].endswith("combinations passed")
 

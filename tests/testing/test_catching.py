@@ -43,13 +43,16 @@ def test_a_sound_loader_passes(make):
 )
 def test_our_reader_passes_with_nothing_skipped(make):
     report = check(make)
-    assert report.passed == [name for name in ON_THE_HOST if name != "budget"], report
+    assert report.passed == [name for name in ON_THE_HOST if name not in ("budget", "held_out", "start_methods")], (
+        report
+    )
 
 
 @pytest.mark.slow
 def test_our_reader_passes_on_sequences():
     report = check(sound.ours_on_sequences)
-    assert (report.failed, report.skipped) == ([], ["batch_sizes", "augmentation", "errors", "stream_safety"]), report
+    skipped = ["batch_sizes", "held_out", "start_methods", "augmentation", "errors", "stream_safety"]
+    assert (report.failed, report.skipped) == ([], skipped), report
 
 
 @pytest.mark.parametrize(("draws", "cells"), [(480, 24), (12 * 3000, 3000)])

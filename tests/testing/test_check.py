@@ -88,19 +88,19 @@ def spin():
 )
 def test_a_hang_or_a_crash_is_a_failure(mishap, isolate, message):
     def make(features, labels, batch_size):
+        yield from sound.slices(features, labels, batch_size)
         if len(labels) == 5:
             mishap()
-        return sound.slices(features, labels, batch_size)
 
     report = check(make, only=["coverage", "values", "leaks"], timeout=1, isolate=isolate)
-    assert (report.failed, report.passed) == (["coverage", "values"], ["leaks"])
-    assert report["values"].finding.case.samples == 5
+    assert (report.failed, report.passed) == (["coverage"], ["values", "leaks"])
+    assert report["coverage"].finding.case.samples == 5
     with pytest.raises(AssertionError, match=message):
         raise AssertionError(report["coverage"].finding.what)
 
 
 def test_a_loader_that_never_starts_passes_nothing():
-    report = check(lambda features: threading.Event().wait(), timeout=0.2)
+    report = check(lambda features: threading.Event().wait(), timeout=0.1)
     assert (report.failed, report.passed) == (["coverage"], [])
 
 

@@ -23,7 +23,9 @@ def raise_misleading_error():
 def factory_in_a_misleading_file(statement):
     """The message of a hang or a crash quotes the path of the loader's file."""
     scope = {"os": os, "threading": threading, "raise_misleading_error": raise_misleading_error}
-    exec(compile(f"def make(features):\n    {statement}", f"/{MISLEADING}/loader.py", "exec"), scope)
+    exec(
+        compile(f"def make(features):\n    yield features\n    {statement}", f"/{MISLEADING}/loader.py", "exec"), scope
+    )
     return scope["make"]
 
 
@@ -61,7 +63,6 @@ def test_each_fault_in_resuming_has_its_own_cause(loader, cause, words):
     finding = check(type(MISLEADING, (loader,), {}), only=["resume"])["resume"].finding
     assert finding.cause is cause
     assert words in finding.what
-    assert finding.lesser == (cause is Cause.STATE_FORGETS_RESTORE)
 
 
 def test_a_users_cause_stays_their_own_text():
@@ -69,7 +70,7 @@ def test_a_users_cause_stays_their_own_text():
         raise Violation(MISLEADING, MISLEADING)
 
     finding = check(sound.slices, only=["always_fails"], extra=[always_fails])["always_fails"].finding
-    assert (finding.cause, finding.breakdown, finding.lesser) == (MISLEADING, False, False)
+    assert (finding.cause, finding.kind, finding.breakdown) == (MISLEADING, MISLEADING, False)
 
 
 def test_a_cause_is_plain_text_in_json():

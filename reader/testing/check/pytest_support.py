@@ -3,7 +3,7 @@
 import inspect
 import types
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypedDict, Unpack, cast, overload
+from typing import Any, TypedDict, Unpack, cast, overload
 
 from reader.testing.check.outcome import Outcome
 from reader.testing.check.report import format_failure
@@ -11,6 +11,7 @@ from reader.testing.check.runner import check, select_invariants
 from reader.testing.check.search import EffortName
 from reader.testing.common.loaders import Factory
 from reader.testing.harness.case import Case
+from reader.testing.harness.options import Design, Selector
 from reader.testing.invariants.definition import InvariantFunction
 
 _Test = Callable[..., None]
@@ -23,6 +24,11 @@ class CheckOptions(TypedDict, total=False):
     skip: Iterable[str]
     extra: Iterable[InvariantFunction]
     expected_failures: Mapping[str, str] | None
+    allow: Iterable[Design]
+    before_epoch: Callable[[Any, int], object] | None
+    keys: Mapping[str, Selector] | None
+    max_samples: int | None
+    processes: bool
     effort: EffortName
     seed: int
     fixed: Mapping[str, object] | None
@@ -64,23 +70,20 @@ def invariant_tests(make: Factory | None = None, **options: Unpack[CheckOptions]
         return lambda make: invariant_tests(make, **options)
     import pytest
 
-    expected = options.pop("expected_failures", None) or {}
+    expected = options.get("expected_failures") or {}
     chosen = select_invariants(options.pop("only", None), options.pop("skip", ()), options.get("extra", ()), expected)
-
-    def marks(name: str) -> list[object]:
-        return (
-            [pytest.mark.xfail(reason=expected[name], strict=True, raises=pytest.fail.Exception)]
-            if name in expected
-            else []
-        )
 
     def run(factory: Factory, invariant: str) -> None:
         selected: CheckOptions = {**options, "only": [invariant]}
         outcome = check(factory, **selected)[invariant]
         if outcome.status == "skipped":
             pytest.skip(f"{invariant} {outcome.reason}")
-        if outcome.status == "failed":
-            pytest.fail(format_failure(outcome, invariant), pytrace=False)
+        if outcome.status == "failed as expected":
+            pytest.xfail(outcome.reason)
+        if outcome.passed_unexpectedly:
+            pytest.fail(f"{invariant} was expected to fail ({outcome.reason}), but passed.", pytrace=False)
+        if failures := [format_failure(invariant, finding) for finding in outcome.findings if not finding.expected]:
+            pytest.fail("\n\n".join([*outcome.notes, *failures]), pytrace=False)
 
     def function(invariant: str) -> None:
         run(make, invariant)
@@ -90,5 +93,4 @@ def invariant_tests(make: Factory | None = None, **options: Unpack[CheckOptions]
 
     test = method if "self" in inspect.signature(make).parameters else function
     test.__name__, test.__doc__ = getattr(make, "__name__", "test"), make.__doc__
-    parameters = [pytest.param(item.name, marks=marks(item.name)) for item in chosen]
-    return cast(_Test, pytest.mark.parametrize("invariant", parameters)(test))
+    return cast(_Test, pytest.mark.parametrize("invariant", [item.name for item in chosen])(test))

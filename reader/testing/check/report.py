@@ -67,7 +67,7 @@ class Report:
     def to_dict(self) -> dict[str, object]:
         """Return the report in a form that `json.dumps` accepts."""
         lists = ("failed", "passed", "skipped", "expected_failures", "unexpected_passes")
-        details = {outcome.name: dataclasses.asdict(outcome) for outcome in self.outcomes}
+        details = {outcome.name: _as_dict(outcome) for outcome in self.outcomes}
         return {
             "subject": self.subject,
             "ok": self.ok,
@@ -82,13 +82,9 @@ class Report:
             ReportLine(f"{outcome.name:<{width}}  {_status(outcome)}", outcome.status) for outcome in self.outcomes
         ]
         lines += [ReportLine(f"Note on {outcome.name}: {note}") for outcome in self.outcomes for note in outcome.notes]
-        groups: dict[Finding, list[Outcome]] = {}
-        for outcome in self.outcomes:
-            if outcome.finding and outcome.status == "failed":
-                groups.setdefault(outcome.finding, []).append(outcome)
-        for index, group in enumerate(groups.values()):
-            names = ", ".join(outcome.name for outcome in group)
-            heading, *details = format_failure(group[0], names, whole_script=not index).split("\n")
+        failures = [(o.name, finding) for o in self.outcomes for finding in o.findings if not finding.expected]
+        for index, (name, finding) in enumerate(failures):
+            heading, *details = format_failure(name, finding, whole_script=not index).split("\n")
             lines += [ReportLine(""), ReportLine(heading, "failed"), *map(ReportLine, details)]
         counts = {"failed": self.failed, "passed": self.passed, "skipped": self.skipped}
         counts.update({"failed as expected": self.expected_failures} if self.expected_failures else {})
@@ -101,26 +97,34 @@ class Report:
     __repr__ = __str__
 
 
+def _as_dict(outcome: Outcome) -> dict[str, object]:
+    details = dataclasses.asdict(outcome)
+    return {**details, "finding": next(iter(details["findings"]), None), "script": outcome.script}
+
+
 def _status(outcome: Outcome) -> str:
     if outcome.passed_unexpectedly:
         return f"PASSED UNEXPECTEDLY: it was expected to fail ({outcome.reason})"
     if outcome.status == "passed":
-        return f"passed ({outcome.cases} cases{', then out of time' if outcome.cut_short else ''})"
-    return "FAILED" if outcome.status == "failed" else f"{outcome.status}: {outcome.reason}"
+        return f"passed ({outcome.cases} cases)"
+    if outcome.status == "failed":
+        return "FAILED" + f" in {len(outcome.findings)} ways" * (len(outcome.findings) > 1)
+    return f"{outcome.status}: {outcome.reason}"
 
 
-def format_failure(outcome: Outcome, title: str, *, whole_script: bool = True) -> str:
-    finding = outcome.finding
-    assert finding is not None
+def format_failure(name: str, finding: Finding, *, whole_script: bool = True) -> str:
     lines = [f"Smallest failing case: {finding.case}", finding.what]
     lines += [
-        f"{name} ids: {format_list(ids)}"
-        for name, ids in (("Missing", finding.missing), ("Repeated", finding.repeated))
+        f"{which} ids: {format_list(ids)}"
+        for which, ids in (("Missing", finding.missing), ("Repeated", finding.repeated))
         if ids
     ]
     lines += [f"Likely cause: {finding.cause}"] if finding.cause else []
+    lines += [f"If that is by design, allow=[{finding.allow!r}] explains it."] if finding.allow else []
+    lines += ["Calls:", *(f"    {call}" for call in finding.calls)] if finding.calls else []
     if whole_script:
-        lines += ["To reproduce:", textwrap.indent(outcome.script, "    ")]
+        lines += ["To reproduce:", textwrap.indent(finding.script, "    ")]
     else:
-        lines += ["To reproduce, end the script above with:", f"    {outcome.script.splitlines()[-1]}"]
+        lines += ["To reproduce, end the script above with:", f"    {finding.script.splitlines()[-1]}"]
+    title = f"{name}:{finding.kind}" if finding.kind.isidentifier() else name
     return f"FAILED {title}\n" + textwrap.indent("\n".join(lines), "  ")

@@ -19,12 +19,13 @@ _MAX_VALUE_LENGTH = 2000
 
 
 def script_for(
-    make: Factory, name: str, case: Case, fixed: Mapping[str, object], user_defined: InvariantFunction | None
+    make: Factory, name: str, case: Case, settings: Mapping[str, object], user_defined: InvariantFunction | None
 ) -> str:
-    """Return the script. `user_defined` is the failed invariant if it came from `extra`."""
+    """Return the script. `settings` are options of `check`, and `user_defined` is the invariant if it is the user's."""
     writer = _ScriptWriter()
     writer.bind("make", make)
-    options = f"only=[{name!r}], case={case!r}" + (f", fixed={dict(fixed)!r}" if fixed else "")
+    options = f"only=[{name!r}], case={case!r}"
+    options += "".join(f", {key}={writer.expression(key, value)}" for key, value in settings.items() if value)
     if user_defined is not None:
         writer.bind("own_invariant", user_defined.function if isinstance(user_defined, Invariant) else user_defined)
         options += ", extra=[own_invariant]"
@@ -39,6 +40,16 @@ class _ScriptWriter:
         self.imports: list[str] = []
         self.body: list[str] = []
         self._bound: set[str] = set()
+
+    def expression(self, name: str, value: Any) -> str:
+        """Return code that gives the value. What is no literal is bound to a name first."""
+        if _is_literal(value):
+            return repr(value)
+        if isinstance(value, Mapping):
+            items = (f"{key!r}: {self.expression(f'{name}_{key}', item)}" for key, item in value.items())
+            return f"{{{', '.join(items)}}}"
+        self.bind(name, value)
+        return name
 
     def bind(self, name: str, value: Any) -> None:
         if name in self._bound:

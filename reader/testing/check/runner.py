@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from reader.errors import ArgumentError
 from reader.support.arguments import one_of, whole_number
@@ -14,6 +15,7 @@ from reader.testing.check.supervisor import SupervisedRun
 from reader.testing.common.loaders import Factory
 from reader.testing.harness.case import Case
 from reader.testing.harness.factory import SETTINGS, parameters_of
+from reader.testing.harness.options import Design, Options, Selector
 from reader.testing.invariants.definition import Invariant, InvariantFunction, invariant
 from reader.testing.invariants.registry import INVARIANTS
 
@@ -25,6 +27,11 @@ def check(
     skip: Iterable[str] = (),
     extra: Iterable[InvariantFunction] = (),
     expected_failures: Mapping[str, str] | None = None,
+    allow: Iterable[Design] = (),
+    before_epoch: Callable[[Any, int], object] | None = None,
+    keys: Mapping[str, Selector] | None = None,
+    max_samples: int | None = None,
+    processes: bool = False,
     effort: EffortName = "default",
     seed: int = 0,
     fixed: Mapping[str, object] | None = None,
@@ -47,7 +54,20 @@ def check(
     extra : iterable of callable, optional
         Your own invariants. See `invariant`.
     expected_failures : mapping of str to str, optional
-        The invariants that are known to fail, each with the reason. They do not count against `Report.ok`.
+        Known failures, as "invariant:kind", each with the reason. They do not count against `Report.ok`. An
+        invariant's name alone will do as long as it fails in only one way.
+    allow : iterable of {"padding", "block_shuffle", "worker_order", "replacement", "fresh_epochs"}, optional
+        What the loader does by design. Each narrows some invariants, and switches none off.
+    before_epoch : callable, optional
+        A function of (loader, epoch) that does what your loop does before each epoch, such as calling `set_epoch`.
+        One loader then serves all epochs.
+    keys : mapping, optional
+        From "features", "labels", "noise", "lengths" or "offsets" to the key, index or function that picks it from
+        a minibatch, or to None if it is not there.
+    max_samples : int, optional
+        The most samples in a case, from 100 up.
+    processes : bool, default False
+        Whether each rank is a process of its own, in a gloo group and with torchrun's variables. It needs PyTorch.
     effort : {"quick", "default", "thorough"}, default "default"
         How many cases to try.
     seed : int, default 0
@@ -57,7 +77,8 @@ def check(
     case : Case, optional
         One case to run in place of the search.
     timeout : float, default 10
-        The seconds without a minibatch that count as a hang. Start-up is allowed three times as long.
+        The seconds without a minibatch that count as a hang. A loop's first may take 3 times as long, and the
+        factory 12 times.
     isolate : bool, optional
         Whether to run in a forked process rather than a thread. By default it forks wherever that is safe.
     progress : callable, optional
@@ -66,7 +87,7 @@ def check(
     Returns
     -------
     Report
-        The outcome of each invariant, with the smallest failing case of each that failed.
+        The outcome of each invariant, with the smallest case of each kind of failure.
 
     Raises
     ------
@@ -92,19 +113,47 @@ def check(
     fixed = {one_of("fixed", name, SETTINGS): value for name, value in (fixed or {}).items()}
     if not isinstance(timeout, int | float) or timeout <= 0:
         raise ArgumentError(f"timeout={timeout!r} must be a number of seconds above zero.")
-    run = SupervisedRun(make, fixed, EFFORTS[one_of("effort", effort, EFFORTS)], whole_number("seed", seed), timeout)
-    outcomes = []
-    for outcome in run.outcomes(chosen, fork=watchdog.can_fork() if isolate is None else isolate):
-        if outcome.finding:
-            custom = next((item for item in extra if _as_invariant(item).name == outcome.name), None)
-            outcome.script = script_for(make, outcome.name, outcome.finding.case, fixed, custom)
-        if outcome.name in expected and outcome.status != "skipped":
-            outcome.reason = expected[outcome.name]
-            outcome.status = "failed as expected" if outcome.finding else "passed"
+    designs = tuple([allow] if isinstance(allow, str) else allow)
+    options = Options(designs, before_epoch, dict(keys or {}), max_samples, processes)  # type: ignore[arg-type]
+    fork = watchdog.can_fork() if isolate is None else isolate
+    if processes and not fork:
+        raise ArgumentError(
+            "processes=True forks its ranks. That needs Linux, a process that has not loaded TensorFlow, JAX, Polars, "
+            "CuPy or CUDA, and no isolate=False. Try the command `minibatch-reader check --processes`."
+        )
+    search = EFFORTS[one_of("effort", effort, EFFORTS)], whole_number("seed", seed)
+    settings, outcomes = {"fixed": fixed, **vars(options), "allow": list(designs)}, []
+    for outcome in SupervisedRun(make, fixed, options, *search, timeout).outcomes(chosen, fork=fork):
+        custom = next((item for item in extra if _as_invariant(item).name == outcome.name), None)
+        outcome.findings = [
+            dataclasses.replace(finding, script=script_for(make, outcome.name, finding.case, settings, custom))
+            for finding in outcome.findings
+        ]
+        _mark_expected(outcome, expected)
         outcomes.append(outcome)
         if progress:
             progress(outcome)
     return Report(getattr(make, "__name__", type(make).__name__), outcomes)
+
+
+def _mark_expected(outcome: Outcome, expected: Mapping[str, str]) -> None:
+    """A reason covers one kind of failure, so that it can hide no other."""
+    reasons = {key.partition(":")[2]: why for key, why in expected.items() if key.partition(":")[0] == outcome.name}
+    if not reasons or outcome.status == "skipped":
+        return
+    unnamed = [finding for finding in outcome.findings if not finding.kind or finding.kind not in reasons]
+    for_unnamed = reasons.get("", "") if len(unnamed) == 1 else ""
+    if "" in reasons and len(unnamed) > 1:
+        names = " or ".join(repr(f"{outcome.name}:{finding.kind}") for finding in unnamed)
+        outcome.notes.append(f"One failure was expected, but there are {len(unnamed)}. Say which: {names}.")
+    marked = [
+        dataclasses.replace(finding, expected=for_unnamed if finding in unnamed else reasons[finding.kind])
+        for finding in outcome.findings
+    ]
+    outcome.findings = sorted(marked, key=lambda finding: bool(finding.expected))
+    outcome.reason = "; ".join(dict.fromkeys(reasons.values()))
+    if marked and all(finding.expected for finding in marked):
+        outcome.status = "failed as expected"
 
 
 def select_invariants(
@@ -119,7 +168,8 @@ def select_invariants(
     def names(option: str, given: Iterable[str]) -> set[str]:
         return {one_of(option, name, known) for name in ([given] if isinstance(given, str) else given)}
 
-    for name in names("expected_failures", expected):
+    for name in expected:
+        one_of("expected_failures", name.partition(":")[0], known)
         if not isinstance(expected[name], str) or not expected[name].strip():
             raise ArgumentError(f"expected_failures[{name!r}] must be the reason, as text.")
     wanted = (set(known) if only is None else names("only", only)) - names("skip", skip)

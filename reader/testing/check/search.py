@@ -1,175 +1,158 @@
-"""This module tries an invariant on many cases, and shrinks a failing case to a smaller one."""
+"""This module tries an invariant on many cases, and keeps the smallest case of each kind of failure."""
 
+import dataclasses
+import math
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
-from hypothesis.strategies import SearchStrategy
 
 from reader.testing import strategies
+from reader.testing.check.judging import Verdict
 from reader.testing.check.outcome import Finding, Outcome
+from reader.testing.check.shrinking import shrink
 from reader.testing.harness import grids
 from reader.testing.harness.case import Case
+from reader.testing.harness.causes import Cause
 from reader.testing.harness.factory import LoaderFactory
-from reader.testing.harness.trial import Trial, describe_error
-from reader.testing.harness.violations import CannotTell, Violation
 from reader.testing.invariants.definition import NEEDS, Invariant
 
 
 class Effort(NamedTuple):
-    """An effort says how long to search."""
+    """An effort is a count of cases, so the verdict is the same on a slow machine. The required ones come on top."""
 
+    grid: int
+    """This is the most cases that are taken from the grid, at even spaces."""
     examples: int
     """This is the number of cases that Hypothesis generates."""
-    seconds: float
-    """This limits each of an invariant's grid, generated cases and shrinking. The required cases always run."""
     full_product: bool
 
 
 EffortName = Literal["quick", "default", "thorough"]
-EFFORTS = {"quick": Effort(10, 0.25, False), "default": Effort(40, 2, False), "thorough": Effort(500, 60, True)}
+EFFORTS = {"quick": Effort(30, 10, False), "default": Effort(400, 40, False), "thorough": Effort(20_000, 500, True)}
 # Past what float32 holds exactly, but within int32, to which JAX narrows.
 _LARGE_LABEL = 2**30 + 1
+# Each further try would cost a timeout or a process.
+_NOT_SHRUNK = (Cause.HANG, Cause.CRASH, Cause.WAITS_FOR_DEAD_WORKER)
+_Signature = tuple[str, str]
 
 
 class Search:
-    """A search runs invariants on one factory, and shares each case's trial among them."""
+    """A search runs invariants on one factory."""
 
-    def __init__(self, factory: LoaderFactory, effort: Effort, seed: int, before_case: Callable[[Case], None]) -> None:
-        """Prepare the search. `before_case` is called with each case before it is tried."""
-        self._subject, self._effort, self._seed, self._before_case = factory, effort, seed, before_case
+    def __init__(
+        self, factory: LoaderFactory, effort: Effort, seed: int, judge: Callable[[str, Case, frozenset[str]], Verdict]
+    ) -> None:
+        self._factory, self._effort, self._seed, self._judge = factory, effort, seed, judge
         self._loader_seed = 1 + seed % (strategies.SEEDS - 2)
-        self._trials: dict[Case, Trial] = {}
-        self._loader_failures: dict[Case, Finding] = {}
+        self._allow: frozenset[str] = frozenset(factory.options.allow)
 
-    def run(self, invariant: Invariant) -> Outcome:
-        capabilities = self._subject.capabilities | set(self._subject.fixed) - {"batch_size"}
+    def run(self, invariant: Invariant, reported: dict[_Signature, str]) -> Outcome:
+        """`reported` says which earlier invariant has reported each way in which the loader breaks down."""
+        capabilities = self._factory.capabilities | set(self._factory.fixed) - {"batch_size"}
         if unmet := [NEEDS[need] for need in invariant.needs if need not in capabilities]:
             return Outcome(invariant.name, "skipped", reason=f"needs {' and '.join(unmet)}")
-        started = time.monotonic()
-        outcome = self._outcome = Outcome(invariant.name, "skipped", reason=self._no_case_reason(invariant))
-        self._tried: set[Case] = set()
-        if invariant.cases:
-            finding = self._first_failure(invariant, self._adapted(invariant.cases(self._loader_seed)))
-        else:
-            finding = self._first_failure(invariant, self._small_cases, self._effort.seconds)
-            finding = finding or self._first_failure(invariant, self._required_cases)
-            finding = finding or self._first_failure(invariant, self._generated_cases, self._effort.seconds)
-        if finding:
-            outcome.status, outcome.finding = "failed", self._shrink(invariant, finding)
-        elif outcome.cases:
-            outcome.status = "passed"
-        outcome.reason = outcome.reason if outcome.status == "skipped" else ""
+        started, fixed = time.monotonic(), ", ".join(f"{k}={v!r}" for k, v in self._factory.fixed.items())
+        outcome = Outcome(invariant.name, "skipped", reason=f"needs other settings than the fixed {fixed}")
+        failures: dict[_Signature, list[Finding]] = {}
+        verdicts: dict[Case, Verdict] = {}
+        for case in filter(invariant.when, self._cases(invariant)):
+            verdict = verdicts[case] = self._judge(invariant.name, case, self._allow)
+            new = [finding for finding in verdict.findings if finding.signature not in reported]
+            for finding in new:
+                failures.setdefault(finding.signature, []).append(finding)
+            if verdict.undecided is not None:
+                outcome.reason = verdict.undecided
+            elif verdict.findings and not new:
+                outcome.reason = f"needs a loader that runs: see {reported[verdict.findings[0].signature]}"
+            else:
+                outcome.cases += 1
+                outcome.notes += [note for note in dict.fromkeys(verdict.notes) if note not in outcome.notes]
+        outcome.findings = [
+            dataclasses.replace(
+                self._smallest(invariant, found, verdicts), allow=self._design(invariant, found, verdicts)
+            )
+            for found in failures.values()
+            if not _is_coincidence(found, failures.values())
+        ]
+        if outcome.cases:
+            outcome.status, outcome.reason = "failed" if failures else "passed", ""
         outcome.seconds = time.monotonic() - started
         return outcome
 
-    def _no_case_reason(self, invariant: Invariant) -> str:
-        fixed = ", ".join(f"{name}={value!r}" for name, value in self._subject.fixed.items())
-        return f"needs other settings than the fixed {fixed}"
+    def _smallest(self, invariant: Invariant, found: list[Finding], verdicts: dict[Case, Verdict]) -> Finding:
+        found, first = list(found), min(found, key=lambda finding: finding.case.complexity)
+
+        def fails(case: Case) -> bool:
+            if invariant.when(case := self._factory.adapt(case)) and case not in verdicts:
+                verdicts[case] = self._judge(invariant.name, case, self._allow)
+            same = [f for f in verdicts[case].findings if f.signature == first.signature] if case in verdicts else []
+            found.extend(same)
+            return bool(same)
+
+        if invariant.shrinks and first.cause not in _NOT_SHRUNK:
+            shrink(first.case, fails)
+        return min(found, key=lambda finding: finding.case.complexity)
+
+    def _design(self, invariant: Invariant, found: list[Finding], verdicts: dict[Case, Verdict]) -> str:
+        """Return the design under which this failure is gone from its first and last cases, and no other appears."""
+        cases = list(dict.fromkeys(finding.case for finding in found))
+
+        def is_gone(case: Case, design: str) -> bool:
+            others = {finding.signature for finding in verdicts[case].findings} - {found[0].signature}
+            return all(
+                f.signature in others for f in self._judge(invariant.name, case, self._allow | {design}).findings
+            )
+
+        designs = (design for finding in found if isinstance(finding.cause, Cause) for design in finding.cause.designs)
+        for design in dict.fromkeys(design for design in designs if design not in self._allow):
+            if all(is_gone(case, design) for case in cases[:3] + cases[3:][-3:]):
+                return design
+        return ""
+
+    def _cases(self, invariant: Invariant) -> list[Case]:
+        return self._adapted(invariant.cases(self._loader_seed)) if invariant.cases else self._usual_cases
 
     def _adapted(self, cases: Iterable[Case]) -> list[Case]:
-        return list(dict.fromkeys(map(self._subject.adapt, cases)))
+        return list(dict.fromkeys(map(self._factory.adapt, cases)))
 
     @cached_property
-    def _small_cases(self) -> list[Case]:
-        cases = grids.small_cases(self._subject.capabilities, self._loader_seed, full_product=self._effort.full_product)
-        return sorted(self._adapted(cases), key=lambda case: case.complexity)
+    def _usual_cases(self) -> list[Case]:
+        self._factory.heartbeat(math.inf)  # This time is not the loader's.
+        effort, seed, plain = self._effort, self._loader_seed, Case(6, 4)
+        small = self._adapted(grids.small_cases(self._factory.capabilities, seed, full_product=effort.full_product))
+        small.sort(key=lambda case: case.complexity)
+        taken = [small[index * len(small) // effort.grid] for index in range(effort.grid)]
+        typed = [plain.but(dtype="float64"), plain.but(dtype="float16"), plain.but(first_label=_LARGE_LABEL)]
+        return self._adapted([*taken, *typed, *grids.required_cases(seed), *self._generated_cases()])
 
-    @cached_property
-    def _required_cases(self) -> list[Case]:
-        plain = Case(6, 4)
-        typed = [plain.but(dtype=dtype) for dtype in ("float64", "float16")]
-        return self._adapted([*typed, plain.but(first_label=_LARGE_LABEL), *grids.required_cases(self._loader_seed)])
-
-    @cached_property
     def _generated_cases(self) -> list[Case]:
         found: list[Case] = []
-        workers = 3 if self._effort.full_product else 0
-        self._run_hypothesis(strategies.cases(max_workers=workers), found.append, self._effort.examples)
-        return self._adapted(found)
 
-    def _first_failure(self, invariant: Invariant, cases: list[Case], seconds: float = float("inf")) -> Finding | None:
-        deadline, lesser = time.monotonic() + seconds, None
-        for case in cases:
-            if time.monotonic() > deadline:
-                self._outcome.cut_short = True
-                break
-            if case not in self._tried and (finding := self._attempt(invariant, case)):
-                if not finding.lesser:
-                    return finding
-                lesser = lesser or finding
-        return lesser
-
-    def _attempt(self, invariant: Invariant, case: Case) -> Finding | None:
-        if not invariant.when(case):
-            return None
-        self._tried.add(case)
-        trial = self._trials.get(case) or self._trials.setdefault(case, Trial(self._subject, case))
-        trial.notes = []
-        try:
-            self._before_case(case)
-            invariant(trial)
-        except CannotTell as reason:
-            self._outcome.reason = str(reason)
-            return None
-        except AssertionError as error:
-            self._outcome.cases += 1
-            violation = error if isinstance(error, Violation) else Violation(describe_error(error))
-            return Finding.of(case, violation)
-        self._outcome.cases += 1
-        self._outcome.notes += [note for note in dict.fromkeys(trial.notes) if note not in self._outcome.notes]
-        return None
-
-    def _shrink(self, invariant: Invariant, finding: Finding) -> Finding:
-        in_order = not invariant.cases and not self._outcome.cut_short and finding.case in self._small_cases
-        if in_order or not invariant.shrinks:
-            return finding
-        # A crash fails many invariants alike, and is shrunk once.
-        if (
-            finding.breakdown
-            and finding.case in self._loader_failures
-            and invariant.when(self._loader_failures[finding.case].case)
-        ):
-            return self._loader_failures[finding.case]
-        findings, deadline = {finding.case: finding}, time.monotonic() + self._effort.seconds
-
-        def attempt(case: Case) -> None:
-            case = self._subject.adapt(case)
-            if case not in self._tried and time.monotonic() < deadline and (found := self._attempt(invariant, case)):
-                # Keep only the same diagnosis, or shrinking might slip to another fault.
-                findings.update({case: found} if found.cause == finding.cause else {})
-            if case in findings:
-                raise _Failed
-
-        with suppress(_Failed):
-            self._run_hypothesis(strategies.simpler_than(finding.case), attempt, 100)
-        smallest = findings[min(findings, key=lambda case: case.complexity)]
-        if smallest.breakdown:
-            self._loader_failures[finding.case] = smallest
-        return smallest
-
-    def _run_hypothesis(self, strategy: SearchStrategy[Case], visit: Callable[[Case], None], examples: int) -> None:
         @hypothesis.seed(self._seed)
         @hypothesis.settings(
-            max_examples=examples,
-            phases=(Phase.generate, Phase.shrink),
+            max_examples=self._effort.examples,
+            phases=(Phase.generate,),
             database=None,
             deadline=None,
             derandomize=False,
             verbosity=Verbosity.quiet,
-            report_multiple_bugs=False,
             suppress_health_check=list(HealthCheck),
         )
-        @hypothesis.given(strategy)
-        def explore(case: Case) -> None:
-            visit(case)
+        @hypothesis.given(strategies.cases(max_workers=3 if self._effort.full_product else 0))
+        def generate(case: Case) -> None:
+            found.append(case)
 
-        explore()
+        generate()
+        return found
 
 
-class _Failed(Exception):
-    """This tells Hypothesis that a case failed, so that it goes on shrinking."""
+def _is_coincidence(found: list[Finding], kinds: Iterable[list[Finding]]) -> bool:
+    """A loader that always loses one row will, in some cases, lose just its last minibatch or all that it has."""
+    losses = {len(finding.missing) for finding in found}
+    general = (others for others in kinds if others[0].cause in (Cause.OFF_BY_ONE, Cause.RANK_REMAINDER_DROPPED))
+    is_special = found[0].cause in (Cause.LAST_MINIBATCH_DROPPED, Cause.LOADER_EXHAUSTED)
+    return is_special and any(losses <= {len(finding.missing) for finding in others} for others in general)

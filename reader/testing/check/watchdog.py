@@ -7,6 +7,7 @@ used, which survives a hang but not a segmentation fault.
 import ctypes
 import faulthandler
 import gc
+import math
 import mmap
 import multiprocessing
 import os
@@ -26,11 +27,12 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from reader.testing.harness.case import Case
+from reader.testing.harness.factory import SET_UP_PATIENCE
 
 # Their thread pools and driver contexts do not survive a fork.
 _FORK_UNSAFE = ("tensorflow", "jax", "polars", "cupy")
 _POLL_S = 0.05
-_BEAT, _CASE = 0, 8
+_BEAT, _CASE = 0, 16
 
 
 _Result = TypeVar("_Result")
@@ -88,24 +90,28 @@ class Heartbeat:
 
     def __init__(self) -> None:
         self._shared = mmap.mmap(-1, 1 << 16)
-        self._beats = memoryview(self._shared)[_BEAT:_CASE].cast("Q")
+        self._beats = memoryview(self._shared)[_BEAT:_CASE].cast("d")
         self.cancelled = False
 
-    def beat(self) -> None:
+    def beat(self, patience: float) -> None:
+        """Tell of progress. So many timeouts may pass before the next beat."""
         if self.cancelled:
             raise _Cancelled
-        self._beats[0] += 1
+        self._beats[0], self._beats[1] = self._beats[0] + 1, patience
+
+    def patience(self) -> float:
+        return self._beats[1] or math.inf
 
     def set_case(self, case: Case) -> None:
         data = pickle.dumps(case)
         self._shared[_CASE : _CASE + len(data)] = data
-        self.beat()
+        self.beat(SET_UP_PATIENCE)
 
-    def beats(self) -> int:
+    def beats(self) -> float:
         return self._beats[0]
 
     def case(self) -> Case | None:
-        return pickle.loads(self._shared[_CASE:]) if self.beats() else None
+        return pickle.loads(self._shared[_CASE:]) if self._shared[_CASE] else None
 
 
 class _Cancelled(BaseException):
@@ -113,9 +119,9 @@ class _Cancelled(BaseException):
 
 
 def supervise(
-    work: Callable[[Heartbeat], Iterator[_Result]], time_limit: Callable[[], float], folder: Path, *, fork: bool
+    work: Callable[[Heartbeat], Iterator[_Result]], timeout: float, folder: Path, *, fork: bool
 ) -> Iterator[_Result]:
-    """Yield what `work` yields. Raise `Crash` if it dies, or `Hang` after `time_limit()` seconds without a beat."""
+    """Yield what `work` yields. Raise `Crash` if it dies, or `Hang` if it goes too long without a beat."""
     heartbeat, stack = Heartbeat(), folder / "stack"
     receiver, sender = multiprocessing.Pipe(duplex=False)
     runner: _Runner
@@ -131,7 +137,7 @@ def supervise(
         warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
         runner.start()
     try:
-        beats, since = 0, time.monotonic()
+        beats, since = 0.0, time.monotonic()
         while True:
             if receiver.poll(_POLL_S):
                 kind, value = receiver.recv()
@@ -145,9 +151,9 @@ def supervise(
                 raise Crash(getattr(runner, "exitcode", None) or 0, heartbeat.case(), _dumped_location(stack))
             elif heartbeat.beats() != beats:
                 beats, since = heartbeat.beats(), time.monotonic()
-            elif time.monotonic() - since > time_limit():
+            elif time.monotonic() - since > (limit := timeout * heartbeat.patience()):
                 location = _current_location(runner, stack)
-                raise Hang(time_limit(), heartbeat.case(), location)
+                raise Hang(limit, heartbeat.case(), location)
     finally:
         _terminate(runner, heartbeat)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, Self, TypedDict, Unpack
 
 Mode = Literal["partial", "drop", "full"]
+Split = Literal["train", "validation"]
 DTypeName = Literal["float16", "bfloat16", "float32", "float64"]
 
 
@@ -25,6 +26,10 @@ class CaseChanges(TypedDict, total=False):
     device: str
     first_label: int
     sequences: bool
+    files: int | None
+    duplicates: bool
+    split: Split | None
+    start_method: str | None
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,15 @@ class Case:
     first_label : int, default 0
         The label of sample 0. Sample i has the label ``first_label + i``.
     sequences : bool, default False
-        Whether the data is `samples` sequences, in which case the sizes count their time steps.
+        Whether the data is `samples` sequences.
+    files : int, optional
+        The number of files that the rows are split into. By default 12, or one for each row if that is fewer.
+    duplicates : bool, default False
+        Whether every other row has the features and the text of row 0. Labels still differ.
+    split : {"train", "validation"}, optional
+        The part of the data that the loader is asked for. By default all of it.
+    start_method : {"fork", "spawn"}, optional
+        How the loader is asked to start its workers. By default as it likes.
 
     Examples
     --------
@@ -83,6 +96,10 @@ class Case:
     device: str = "cpu"
     first_label: int = 0
     sequences: bool = False
+    files: int | None = None
+    duplicates: bool = False
+    split: Split | None = None
+    start_method: str | None = None
 
     def but(self, **changes: Unpack[CaseChanges]) -> Self:
         """Return a copy of this case with some fields changed."""
@@ -92,6 +109,11 @@ class Case:
         """Return the fields that differ from their defaults."""
         fields = dataclasses.fields(self)
         return {field.name: value for field in fields if (value := getattr(self, field.name)) != field.default}
+
+    @property
+    def file_count(self) -> int:
+        """Return the number of files. Twelve divide evenly among most numbers of ranks and workers."""
+        return min(self.files or 12, self.samples)
 
     @property
     def complexity(self) -> tuple[int, ...]:

@@ -2,6 +2,8 @@
 
 from enum import StrEnum, unique
 
+from reader.testing.harness.options import Design
+
 
 @unique
 class Cause(StrEnum):
@@ -33,6 +35,8 @@ class Cause(StrEnum):
     # Ranks and workers
     RANK_ENDS_EARLY = "a rank ends early, or the shares overlap."
     UNEVEN_SHARDS = "each rank cuts its own uneven share into minibatches, or leaves out an empty one."
+    WORKERS_CHANGE_LENGTH = "each worker counts the epoch for itself, or cuts or pads its own share."
+    START_METHOD_MATTERS = "workers rely on something that only a fork hands them, or share a handle through one."
     WORKERS_REORDER = "each worker cuts its own share, or results are taken as they finish."
 
     # Seeds and reshuffling
@@ -61,10 +65,17 @@ class Cause(StrEnum):
     STATE_NOT_COPIED = "state_dict returns an object that the loader goes on changing."
     STATE_FORGETS_RESTORE = "a restored loader's own state does not count what came before the restore."
     SHUFFLE_NOT_SAVED = "the shuffle's generator or epoch is not part of the state, or is saved after it has moved on."
-    STATE_COUNTS_PREFETCHED = (
-        "the state counts samples that were only prefetched or buffered, or the skip outlives its epoch."
-    )
-    POSITION_NOT_RESTORED = "the position is saved too early or not restored, or the order is drawn afresh."
+    STATE_COUNTS_PREFETCHED = "the state counts samples that were only prefetched or buffered."
+    SKIP_OUTLIVES_EPOCH = "the loaded position is applied to later epochs too, as by workers that keep the state."
+    POSITION_NOT_RESTORED = "the position is saved too early, or is not restored."
+    STATE_TIED_TO_RANKS = "the state counts one rank's steps, and does not say how many ranks there were."
+    STATE_TIED_TO_WORKERS = "the state counts steps of an order that depends on the number of workers."
+
+    # Later passes, files and splits
+    PASS_CONTINUES = "the loader keeps one iterator, or one position, for all its passes."
+    FILE_ORDER_FIXED = "the files are not shuffled, or with one seed in every epoch, and only a buffer mixes samples."
+    SPLIT_AFTER_SHUFFLE = "the data is split after a shuffle that changes with the epoch, the rank or the run."
+    SPLITS_OVERLAP = "a bound of the split is off, or the two parts are shuffled differently before they are cut."
 
     # Coverage, values and order
     LABELS_SEPARATED = "features and labels are shuffled, cut or buffered separately, or threads share a buffer."
@@ -76,6 +87,7 @@ class Cause(StrEnum):
     EPOCH_SIZE_IGNORED = "an epoch stops at the end of the data, or the epoch size is ignored or rounded."
     NEVER_SHUFFLED = "shuffling never takes effect."
     EPOCH_NOT_IN_SHUFFLE = "the epoch never reaches the shuffle: set_epoch is not called, or each pass reseeds alike."
+    EPOCHS_START_AFRESH = "each epoch starts a new pass over the data, and does not go on where the last ended."
     EPOCH_ENDS_EARLY = "epochs end early."
     LOADER_EXHAUSTED = "the loader is used up after one pass, or never starts."
     PADDING_ROWS = "some rows are padding or stale memory."
@@ -84,7 +96,10 @@ class Cause(StrEnum):
     )
     LAST_MINIBATCH_DROPPED = "the short last minibatch is dropped unasked."
     OFF_BY_ONE = "a bound is off, or a worker's share is rounded down."
-    RANKS_OVERLAP = "the ranks shuffle differently before they split, or their shares overlap."
+    RANKS_OVERLAP = (
+        "the ranks shuffle differently before they split, or their shares overlap. If they agree on the order "
+        "through collectives, pass processes=True."
+    )
     WORKERS_OVERLAP = "the workers' shares overlap."
     SAMPLED_WITH_REPLACEMENT = "samples are drawn with replacement, or the order changes in the middle of a sweep."
     RANKS_NOT_SHARDED = "every rank reads all the data, not a share of it."
@@ -101,12 +116,57 @@ class Cause(StrEnum):
     SATTOLO_SHUFFLE = "each row is swapped only with another and never with itself (Sattolo's shuffle)."
     ORDERS_UNREACHABLE = "a bound of the shuffle is off by one, or it only rotates, strides or moves blocks."
     NAIVE_SWAP_SHUFFLE = "each position is swapped with any position, not only with the ones not yet settled."
+    BLOCKS_NOT_SHUFFLED = "the blocks keep their order, or the buffer is tiny."
+    DRAWS_UNEVEN = "the weights are not one for each row, or the draws do not reach the whole data."
     LOCAL_SHUFFLE = "it shuffles through a buffer or in blocks, strides through the data, or swaps with a bias."
 
     # Loaders that raise, hang or crash
     NEVER_ENDS = "the loader starts over by itself, or its position does not advance."
     UNKNOWN_END_MARKER = "it marks an empty share or the end in its own way."
-    LOADER_RAISED = "it cannot handle this case."
+    LOADER_RAISED = "it cannot handle this case. If that is meant, have the factory raise reader.testing.Decline."
     HANG = "it waits for a worker, a lock or an end marker that never comes. If it is only slow, raise timeout."
     CRASH = "it exits, or crashes in compiled code."
     WAITS_FOR_DEAD_WORKER = "a failing read ends a worker, and the caller waits for it for ever."
+
+    @property
+    def kind(self) -> str:
+        """Return the name under which failures with this cause are grouped, and may be expected."""
+        return _SHARED_KINDS.get(self, self.name.lower())
+
+    @property
+    def designs(self) -> tuple[Design, ...]:
+        """Return the designs that could explain such a failure."""
+        return tuple(design for design, causes in _DESIGNS.items() if self in causes)
+
+
+# One fault shows as several of these, depending on the case.
+_SHARED_KINDS = {
+    Cause.SHUFFLE_UNSEEDED_AT_ZERO: "shuffle_unseeded",
+    **dict.fromkeys(
+        (Cause.SATTOLO_SHUFFLE, Cause.ORDERS_UNREACHABLE, Cause.NAIVE_SWAP_SHUFFLE, Cause.LOCAL_SHUFFLE),
+        "biased_shuffle",
+    ),
+}
+_DESIGNS: dict[Design, tuple[Cause, ...]] = {
+    "padding": (Cause.SHARDS_PADDED, Cause.LAST_MINIBATCH_PADDED, Cause.EPOCH_SIZE_IGNORED),
+    "block_shuffle": (
+        Cause.LOCAL_SHUFFLE,
+        Cause.ORDERS_UNREACHABLE,
+        Cause.NAIVE_SWAP_SHUFFLE,
+        Cause.ONLY_MINIBATCHES_SHUFFLED,
+    ),
+    "worker_order": (
+        Cause.WORKERS_REORDER,
+        Cause.WORKERS_CHANGE_LENGTH,
+        Cause.NOT_IN_STORAGE_ORDER,
+        Cause.SHORT_MINIBATCH_PER_PART,
+        Cause.OFF_BY_ONE,
+    ),
+    "fresh_epochs": (
+        Cause.EPOCHS_START_AFRESH,
+        Cause.NOT_IN_STORAGE_ORDER,
+        Cause.RANK_ENDS_EARLY,
+        Cause.WINDOW_IGNORED,
+    ),
+    "replacement": (Cause.SAMPLED_WITH_REPLACEMENT,),
+}

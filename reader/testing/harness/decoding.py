@@ -1,6 +1,6 @@
 """This module turns the minibatches that a loader yields into sample ids, and notes what is wrong with them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +10,9 @@ from reader.support.dtypes import float_dtype
 from reader.testing.common import arrays
 from reader.testing.harness.case import Case
 from reader.testing.harness.defects import Defect, DefectKind
+from reader.testing.harness.options import Selector
 from reader.testing.harness.sequences import Unpacked, bounds_of, unpack
-from reader.testing.harness.synthetic_data import FEATURE_COUNT, expected_features, feature_ids
+from reader.testing.harness.synthetic_data import FEATURE_COUNT, feature_ids, features_of
 from reader.testing.harness.trace import EpochRecord, Ids
 
 _KEYS = ("features", "labels", "noise")
@@ -32,11 +33,25 @@ class HostBatch(NamedTuple):
     sequences: Unpacked | None = None
 
 
+def renamed(minibatch: Any, keys: Mapping[str, Selector]) -> Any:
+    """Return the minibatch with its parts under our names. `keys` picks those that are elsewhere, or not wanted."""
+    if not keys or (isinstance(minibatch, Sized) and not len(minibatch)):
+        return minibatch
+    parts = dict(minibatch if isinstance(minibatch, Mapping) else {})
+    parts.update(zip(_KEYS, minibatch) if isinstance(minibatch, tuple | list) else ())
+    for name, key in keys.items():
+        try:
+            parts[name] = None if key is None else key(minibatch) if callable(key) else minibatch[key]
+        except (LookupError, TypeError, AttributeError) as error:
+            raise LoaderFormatError(f"keys[{name!r}] picks no part of a minibatch ({error!r})") from None
+    return {name: part for name, part in parts.items() if part is not None}
+
+
 def split_minibatch(minibatch: object, *, labelled: bool) -> list[Any]:
     """Return the features, labels and noise as they were yielded, with None for any that is absent."""
     if isinstance(minibatch, Mapping):
         found = [minibatch.get(key) for key in _KEYS] if minibatch else [[], [], None]
-        form = f"a mapping with the keys {list(minibatch)}"
+        form = f"a mapping with the keys {list(minibatch)}. Say which are the features and the labels with keys="
     elif isinstance(minibatch, tuple | list) and (labelled or isinstance(minibatch, tuple) or len(minibatch) == 1):
         found = [*(minibatch or ([], [])), None, None][:3] if len(minibatch) <= 3 else [None] * 3
         form = f"a {type(minibatch).__name__} of {len(minibatch)} items"
@@ -65,6 +80,7 @@ def copy_batch(minibatch: object, case: Case, *, labelled: bool) -> HostBatch:
     if features is None or any(part is not None and part.dtype.kind in "OUS" for part in (features, labels)):
         raise LoaderFormatError("a minibatch's features or labels are not numbers")
     capabilities = {"gpu"} if arrays.is_on_gpu(raw_features) and not unpacked else set()
+    capabilities |= {"third_item"} if noise is not None and not isinstance(minibatch, Mapping) else set()
     wrong = _wrong_dtype("features", raw_features, case.dtype)
     if labels is not None and _is_one_hot(labels, case):
         labels = labels.argmax(1)
@@ -142,9 +158,11 @@ def _valid_ids(numbers: NDArray[Any], samples: int) -> Ids:
 
 
 def _identify_rows(record: EpochRecord, rows: NDArray[Any], labels: NDArray[Any], case: Case) -> None:
-    expected = expected_features(case.samples).astype(float_dtype("dtype", case.dtype), copy=False)
+    expected = features_of(case).astype(float_dtype("dtype", case.dtype), copy=False)
     by_row = _valid_ids(feature_ids(rows), case.samples)
     by_label = _valid_ids(labels.astype(np.float64) - case.first_label, case.samples)
+    if case.duplicates:  # Only their labels tell equal rows apart.
+        by_row = np.where((by_label >= 0) & (rows == expected[by_label]).all(axis=1), by_label, by_row)
     intact = (rows == expected[by_row]).all(axis=1) & (by_row >= 0)
     record.ids = np.where(intact | (by_label < 0), by_row, by_label)
     if not intact.all():

@@ -20,6 +20,7 @@ def grid(
     world_size: Sequence[int] = (1,),
     num_workers: Sequence[int] = (0,),
     seed: Sequence[int] = (0,),
+    files: Sequence[int | None] = (None,),
 ) -> list[Case]:
     """List a case for every combination of the given values, with the simplest first.
 
@@ -37,6 +38,8 @@ def grid(
         The sizes of a shuffle window and of an epoch. A window is combined only with ``shuffle=True``.
     epoch, world_size, num_workers, seed : sequence of int
         The first epochs, the numbers of ranks and workers, and the seeds.
+    files : sequence of int or None
+        The numbers of files.
 
     Returns
     -------
@@ -50,7 +53,7 @@ def grid(
     [Case(samples=5, batch_size=2), Case(samples=5, batch_size=3)]
     """
     axes = samples, batch_size, shuffle, window, seed, mode, epoch, epoch_size, world_size, num_workers
-    cases = itertools.starmap(Case, itertools.product(*axes))
+    cases = (Case(*values, files=count) for values in itertools.product(*axes) for count in files)
     return sorted((case for case in cases if case.shuffle or case.window is None), key=lambda case: case.complexity)
 
 
@@ -61,6 +64,7 @@ def small_cases(capabilities: set[str], seed: int, *, full_product: bool) -> Ite
         "epoch": (0, 2),
         "epoch_size": (None, 2, 5, 9),
         "world_size": (1, 2, 3),
+        "files": (None, 1, 2, 3),
     }
     extra_axes = {name: values for name, values in extra_axes.items() if name in capabilities}
     modes = MODES if "mode" in capabilities else MODES[:1]
@@ -71,7 +75,7 @@ def small_cases(capabilities: set[str], seed: int, *, full_product: bool) -> Ite
 
 
 def required_cases(seed: int) -> list[Case]:
-    """Return the cases that run however slow the loader is. The large ones exceed common buffer sizes."""
+    """Return the cases that run at any effort. The large ones exceed common buffer sizes."""
     cases = [
         *grid([10, 12], [4], seed=[seed]),
         *grid([10], [2, 3], world_size=[2, 3], mode=MODES[:2], seed=[seed]),
@@ -90,6 +94,12 @@ def required_cases(seed: int) -> list[Case]:
         Case(2**16 + 100, 4096, shuffle=True, seed=seed),
         Case(4, 2, num_workers=2),
         Case(11, 2, num_workers=2),
+        Case(11, 2, num_workers=2, epoch_size=6),
+        Case(11, 2, num_workers=2, files=3),
+        Case(10, 2, world_size=2, files=3),
+        Case(12, 4, duplicates=True),
+        Case(30, 4, shuffle=True, seed=seed, duplicates=True),
+        Case(30, 4, shuffle=True, seed=seed, mode="drop", duplicates=True),
         Case(11, 3, num_workers=1, shuffle=True, seed=seed),
         Case(29, 2, num_workers=3, shuffle=True, seed=seed, mode="drop"),
         Case(2, 1, num_workers=3),

@@ -1,6 +1,7 @@
 """This module generates test data in which every row and every label encodes its sample's id."""
 
 import functools
+import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,6 +27,17 @@ def expected_features(samples: int) -> NDArray[np.float32]:
     features = np.hstack([ids // _DIGIT_WEIGHTS % 128, precise * [1, -512]]).astype(np.float32)
     features.flags.writeable = False
     return features
+
+
+def originals(case: Case) -> NDArray[np.int64]:
+    """Return, for each row, the first row that has the same features."""
+    ids = np.arange(case.samples)
+    return np.where(ids % 2, 0, ids) if case.duplicates else ids
+
+
+def features_of(case: Case) -> NDArray[np.float32]:
+    features = expected_features(case.samples)
+    return features[originals(case)] if case.duplicates else features
 
 
 def sequence_length(sequence: int) -> int:
@@ -82,7 +94,7 @@ class SyntheticData:
 
     def __init__(self, case: Case, folder: Path, fault: InjectedFault | None = None) -> None:
         self._case, self._folder = case, folder
-        self.features = expected_features(case.samples).copy()
+        self.features = features_of(case).copy()
         self.labels = np.arange(case.samples, dtype=np.int64) + case.first_label
         jitter = case.num_workers > 1 and case.samples < 30
         self.dataset = SyntheticDataset(self.features, self.labels, fault, jitter=jitter)
@@ -96,8 +108,24 @@ class SyntheticData:
         return np.split(samples, ends[:-1])
 
     @property
+    def texts(self) -> list[str]:
+        return [f"text {original}" for original in originals(self._case)]
+
+    @property
     def path(self) -> str:
-        path = self._folder / f"samples_{self._case.samples}_{self._case.first_label}.txt"
+        path = self._folder / f"{self._name}.txt"
         if not path.exists():
-            np.savetxt(path, np.c_[self.labels, self.features], "%.17g")
+            np.savetxt(draft := path.with_suffix(f".{os.getpid()}"), np.c_[self.labels, self.features], "%.17g")
+            draft.replace(path)  # Other ranks may be writing it too.
         return str(path)
+
+    @property
+    def folder(self) -> Path:
+        """Return a folder that all cases with this data and number of files share."""
+        folder = self._folder / f"{self._name}_in_{self._case.file_count}_files"
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    @property
+    def _name(self) -> str:
+        return f"samples_{self._case.samples}_{self._case.first_label}" + "_duplicates" * self._case.duplicates

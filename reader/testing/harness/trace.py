@@ -47,6 +47,8 @@ class Trace:
     """This is true if `case.batch_size` counts the rows of one rank, and false if it counts all ranks' rows."""
     cuts_at_sweeps = True
     """This is true if a minibatch must stop at the end of a sweep, and false if it may run on."""
+    allow: frozenset[str] = frozenset()
+    """These are the designs that the user has declared."""
 
     def __init__(self, case: Case, epochs: list[list[EpochRecord]]) -> None:
         self.case, self._epochs = case, epochs
@@ -58,6 +60,19 @@ class Trace:
     @property
     def global_batch_size(self) -> int:
         return self.case.batch_size * (self.case.world_size if self.per_rank else 1)
+
+    @property
+    def draws_with_replacement(self) -> bool:
+        return "replacement" in self.allow and self.case.shuffle
+
+    @property
+    def has_fresh_epochs(self) -> bool:
+        return "fresh_epochs" in self.allow and self.case.epoch_size is not None
+
+    @property
+    def parts(self) -> int:
+        """Return how many workers may each cut their own share into minibatches, or 0 if none may."""
+        return self.case.num_workers if "worker_order" in self.allow else 0
 
     def passes(self) -> list[tuple[str, EpochRecord]]:
         """Return every record with a label for messages, such as "epoch 1 on rank 0"."""

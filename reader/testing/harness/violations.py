@@ -14,7 +14,7 @@ class Violation(AssertionError):
     what : str
         A sentence that says what was seen.
     cause : str, optional
-        The most likely reason. A failing case is shrunk only to cases that fail with the same cause.
+        The most likely reason. Failures with different causes are reported apart, each with its smallest case.
     missing, repeated : iterable of int, optional
         The ids of the samples that were not served, and of those that were served too often.
 
@@ -31,6 +31,11 @@ class Violation(AssertionError):
         super().__init__(what)
         self.what, self.cause = what, cause
         self.missing, self.repeated = list(map(int, missing)), list(map(int, repeated))
+        self.kind = cause.kind if isinstance(cause, Cause) else cause
+        self.where = ""
+        """Failures of one kind count as different if this differs. It is the place of an exception."""
+        self.calls: list[str] | None = None
+        """These are the calls that led to it. By default they are all that the invariant has made."""
 
     def __str__(self) -> str:
         ids = [
@@ -41,12 +46,12 @@ class Violation(AssertionError):
         return " ".join([self.what, *ids, *([f"Likely cause: {self.cause}"] if self.cause else [])])
 
 
-class SecondaryViolation(Violation):
-    """This violation is reported only if no other case fails in a simpler way."""
-
-
 class LoaderFailure(Violation):
     """The loader raised or never ended, so no invariant can hold for this case."""
+
+    def __init__(self, what: str, cause: Cause, *, kind: str = "", where: str = "") -> None:
+        super().__init__(what, cause)
+        self.kind, self.where = kind or self.kind, where
 
 
 class CannotTell(Exception):

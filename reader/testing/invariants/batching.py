@@ -32,11 +32,14 @@ def length(trace: Trace) -> None:
 
 def _check_totals(epoch: int, sizes: list[int], trace: Trace) -> None:
     case, size = trace.case, trace.global_batch_size
-    position = schedule.epoch_span(case, size, epoch).start
+    position = 0 if trace.has_fresh_epochs else schedule.epoch_span(case, size, epoch).start
+    spare = trace.parts if trace.parts > 1 and case.mode == "partial" else 0
     for step, rows in enumerate(sizes, 1):
         crosses = position // case.samples < (position + rows - 1) // case.samples
         position += rows
         may_be_short = case.mode == "partial" and (step == len(sizes) or position % case.samples == 0)
+        if 0 < rows < size and spare:  # Each worker may end with a short one.
+            may_be_short, spare = True, spare - 1
         name = f"Epoch {epoch}"
         if rows > size or not rows or (rows < size and not may_be_short):
             raise _wrong_size(name, sizes, step, case.batch_size)
@@ -49,9 +52,12 @@ def _check_totals(epoch: int, sizes: list[int], trace: Trace) -> None:
 
 def _check_rank_sizes(name: str, sizes: list[int], trace: Trace) -> None:
     case = trace.case
+    ends_each_part = sum(rows < case.batch_size for rows in sizes) <= trace.parts
     for step, rows in enumerate(sizes, 1):
         # Empty minibatches may follow, which keep the ranks in step.
-        may_be_short = case.mode == "partial" and (case.epoch_size is not None or not any(sizes[step:]))
+        may_be_short = case.mode == "partial" and (
+            case.epoch_size is not None or ends_each_part or not any(sizes[step:])
+        )
         if rows > case.batch_size or (rows < case.batch_size and not may_be_short):
             raise _wrong_size(name, sizes, step, case.batch_size)
 

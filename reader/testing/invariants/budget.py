@@ -13,19 +13,27 @@ from reader.testing.invariants.sampling import check_served_once
 
 def budget(trial: Trial) -> None:
     """Check that no sequence is split or cut, and that a minibatch of several sequences is within its budget."""
-    _check_sequences_and_sizes(trial)
+    with trial.collect():
+        _check_sequences(trial)
+    if trial.has("rows"):  # The sizes count sequences, and are left to `batch_sizes`.
+        return
+    _check_sizes(trial)
     if trial.has("epoch_size") and trial.case.world_size == 1 and trial.case.samples < 50:
         for epoch_size in (2, 7, 3 * trial.case.samples + 1):
             epochs = trial.but(epoch_size=epoch_size, epoch=0)
-            _check_sequences_and_sizes(epochs)
+            _check_sequences(epochs)
+            _check_sizes(epochs)
             _check_epoch_boundaries(epochs, epoch_size)
 
 
-def _check_sequences_and_sizes(trial: Trial) -> None:
-    case = trial.case
+def _check_sequences(trial: Trial) -> None:
     for name, record in trial.passes():
         if record.sequence_defect:
             raise Violation(f"In {name}, {record.sequence_defect}.", Cause.SEQUENCE_DAMAGED)
+
+
+def _check_sizes(trial: Trial) -> None:
+    case = trial.case
     for epoch, ranks in enumerate(trial.epochs, case.epoch):
         for group in [[record] for record in ranks] if trial.per_rank else [ranks]:
             for step, shards in enumerate(

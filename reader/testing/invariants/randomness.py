@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from reader.testing.common.formatting import format_list
+from reader.testing.harness.case import Case
 from reader.testing.harness.causes import Cause
 from reader.testing.harness.trace import EpochRecord
 from reader.testing.harness.trial import Trial
@@ -25,7 +26,8 @@ def is_deterministic(trial: Trial) -> bool:
         return True
     if trial.factory.deterministic is None:
         # The case is so large that two unseeded runs cannot agree by chance.
-        plain = Trial(trial.factory, trial.factory.adapt(type(trial.case)(48, 4, shuffle=True, seed=1)))
+        ranks = trial.factory.process.world_size if trial.factory.process else 1
+        plain = Trial(trial.factory, trial.factory.adapt(Case(48, 4, shuffle=True, seed=1, world_size=ranks)))
         trial.factory.deterministic = same_batches(plain.read(1), plain.read(1))
     return trial.factory.deterministic
 
@@ -33,11 +35,12 @@ def is_deterministic(trial: Trial) -> bool:
 def reshuffle(trial: Trial) -> None:
     """Check that the order and the minibatches' members change with each sweep."""
     # With sequences, a larger budget is needed for a minibatch to hold several.
-    epochs = trial.but(batch_size=4 * trial.case.batch_size).read(5) if trial.case.sequences else trial.read(5)
+    epochs = trial.read(5) if trial.has("rows") else trial.but(batch_size=4 * trial.case.batch_size).read(5)
     sweeps_differ(trial.with_epochs(epochs))
     groups = [{frozenset(batch) for record in ranks for batch in record.batches} for ranks in epochs]
     # The chance of equal groups is small enough only for minibatches that are neither single rows nor most rows.
-    for first, second in itertools.combinations(range(len(epochs)), 2) if 3 <= trial.case.batch_size <= 8 else ():
+    can_tell = 3 <= trial.case.batch_size <= 8 and "block_shuffle" not in trial.allow
+    for first, second in itertools.combinations(range(len(epochs)), 2) if can_tell else ():
         if groups[first] == groups[second]:
             raise Violation(
                 f"Sweeps {first} and {second} are made of the same minibatches: "
@@ -61,9 +64,13 @@ def seeding(trial: Trial) -> None:
             raise Violation(
                 f"With seed {seed} both times, {name} has other augmentation draws.", Cause.AUGMENTATION_UNSEEDED
             )
-    if not trial.case.shuffle and not trial.has("noise"):
-        raise CannotTell("needs a shuffle parameter, or noise, for the seed to act on")
     other_seed = trial.but(seed=seed + 1)
+    if not trial.case.shuffle and not trial.has("noise"):
+        if "shuffle" in trial.factory.fixed or trial.has("window") or trial.has("split"):
+            raise CannotTell("needs shuffling, or noise, for the seed to act on")
+        if same_batches(trial.epochs, other_seed.epochs):
+            ids = trial.epoch_ids[0]
+            raise Violation(f"The loader takes a seed, but never shuffles: {format_list(ids)}.", Cause.NEVER_SHUFFLED)
     draws, other_draws = trial.epochs[0][0].noise, other_seed.epochs[0][0].noise
     if (
         draws is not None
@@ -87,6 +94,8 @@ def dropped_samples_vary(trial: Trial) -> None:
     """Check that a shuffled loader does not drop the same sample in every sweep."""
     case = trial.case
     if not (case.mode == "drop" and case.shuffle and case.window is None and case.epoch_size is None):
+        return
+    if trial.draws_with_replacement:  # `uniformity` checks that each sample is drawn.
         return
     unseen = set(range(case.samples)).difference(*(ids.tolist() for ids in trial.epoch_ids))
     dropped = case.samples - min(map(len, trial.epoch_ids))

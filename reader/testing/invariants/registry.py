@@ -9,10 +9,22 @@ from reader.testing.harness.causes import Cause
 from reader.testing.harness.grids import grid
 from reader.testing.harness.trial import Trial
 from reader.testing.harness.violations import CannotTell
-from reader.testing.invariants import batching, distributed, randomness, resources, resuming, sampling, uniformity
+from reader.testing.invariants import (
+    batching,
+    distributed,
+    passes,
+    randomness,
+    resources,
+    resuming,
+    sampling,
+    uniformity,
+)
 from reader.testing.invariants.augmentation import augmentation
 from reader.testing.invariants.budget import budget
 from reader.testing.invariants.definition import Invariant, invariant
+from reader.testing.invariants.elastic import elastic_resume
+from reader.testing.invariants.file_order import file_order
+from reader.testing.invariants.held_out import held_out
 from reader.testing.invariants.stream_safety import stream_safety
 
 
@@ -46,7 +58,8 @@ def coverage(trial: Trial) -> None:
 def timeline(trial: Trial) -> None:
     """Check that epochs of any size join into sweeps, and that any epoch can be started directly."""
     if trial.has("epoch_size"):
-        sampling.epochs_follow_timeline(trial)
+        with trial.collect():
+            sampling.epochs_follow_timeline(trial)
     resuming.start_at_epoch(trial)
 
 
@@ -80,6 +93,9 @@ def _resume_cases(seed: int) -> list[Case]:
 def _all() -> list[Invariant]:
     many = Case(3000, 100, shuffle=True)
     long = Case(600, 2, shuffle=True)
+    plain, shuffled, large = Case(48, 4), Case(48, 4, shuffle=True), Case(6000, 100, shuffle=True)
+    again = _with_seed(plain, shuffled, Case(24, 4, shuffle=True, num_workers=2))
+    even = Case(72, 6, shuffle=True)
     statistical: dict[str, Any] = {"when": _shuffled, "shrinks": False}
     return [
         invariant(coverage),
@@ -106,10 +122,38 @@ def _all() -> list[Invariant]:
             ),
             **statistical,
         ),
+        invariant(
+            file_order, needs=["shuffle", "epochs"], cases=_with_seed(large, large.but(num_workers=2)), **statistical
+        ),
+        replace(invariant(passes.after_break, cases=again, shrinks=False), stresses_loader=True),
+        replace(invariant(passes.second_pass, needs=["epoch"], cases=again, shrinks=False), stresses_loader=True),
+        invariant(
+            held_out,
+            needs=["split"],
+            cases=_with_seed(plain, shuffled, shuffled.but(world_size=2), shuffled.but(num_workers=2)),
+        ),
         invariant(distributed.shards, needs=["world_size"], when=_several_ranks),
         invariant(distributed.equal_steps, needs=["world_size"], when=_several_ranks),
         invariant(distributed.workers, needs=["num_workers"], when=lambda case: case.num_workers > 0),
+        replace(
+            invariant(
+                distributed.start_methods,
+                needs=["start_method", "num_workers"],
+                cases=_with_seed(Case(24, 4, shuffle=True, num_workers=2, start_method="spawn")),
+                shrinks=False,
+            ),
+            stresses_loader=True,
+        ),
         replace(invariant(resuming.resume, needs=["state"], cases=_resume_cases), stresses_loader=True),
+        replace(
+            invariant(
+                elastic_resume,
+                needs=["state"],
+                cases=_with_seed(even.but(shuffle=False), even, even.but(world_size=2), even.but(num_workers=2)),
+                shrinks=False,
+            ),
+            stresses_loader=True,
+        ),
         replace(
             invariant(
                 resources.ownership,

@@ -120,7 +120,7 @@ def leaks(trial: Trial) -> None:
     """Check that loops that are left early leave no threads, processes or open files behind."""
 
     def abandon(loader: object) -> None:
-        for _ in itertools.islice(trial.iterate(loader), 2):
+        for _ in trial.iterate(loader, 2):
             pass
 
     with trial.catch_loader_errors():

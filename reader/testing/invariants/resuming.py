@@ -2,14 +2,15 @@
 
 import copy
 import pickle
+from collections.abc import Iterator
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from reader.testing.common.formatting import format_list
 from reader.testing.harness.causes import Cause
 from reader.testing.harness.decoding import decode
 from reader.testing.harness.trial import Trial
-from reader.testing.harness.violations import CannotTell, SecondaryViolation, Violation
+from reader.testing.harness.violations import CannotTell, Violation
 from reader.testing.invariants.randomness import is_deterministic
 
 _MAX_CHECKPOINTS, _MAX_SLOW_CHECKPOINTS = 24, 6
@@ -53,6 +54,11 @@ class _Checkpoint(NamedTuple):
     when: str
     scenario: _Scenario = _Scenario.SAVED_ONCE
     restored_from: "_Checkpoint | None" = None
+    calls: tuple[str, ...] = ()
+
+    @property
+    def place(self) -> tuple[int, bool]:
+        return self.steps, self.after_loop
 
     def describe(self) -> str:
         """Return the words that follow "Saved" in a failure message."""
@@ -81,27 +87,31 @@ def start_at_epoch(trial: Trial) -> None:
 
 def resume(trial: Trial) -> None:
     """Check that saving at any step and restoring into a new loader, even twice, changes no later minibatch."""
-    case = trial.case
-    with trial.catch_loader_errors():
-        for rank in range(case.world_size):
+    for rank in trial.ranks:
+        with trial.catch_loader_errors():
             reference, checkpoints = _read_and_save(trial, rank, None, [])
-            if is_deterministic(trial):
-                plain = [ids for ranks in trial.epochs for ids in ranks[rank].batches]
-                if [step.ids for step in reference] != plain:
-                    raise Violation("Saving the state changes what comes next.", Cause.SAVING_ADVANCES_LOADER)
-            slow = case.num_workers > 0 or case.samples > 100
-            checkpoints = [checkpoint for checkpoint in checkpoints if checkpoint.steps < len(reference)]
-            checkpoints = _evenly_spaced(checkpoints, _MAX_SLOW_CHECKPOINTS if slow else _MAX_CHECKPOINTS)
-            # All single restores first, since a fault in one of them is the simpler to show.
-            first_restores = [(origin, _check_restore(trial, rank, origin, reference)) for origin in checkpoints]
-            for origin, later in first_restores:
-                later = [again for again in later if again.steps < len(reference)]
-                for again in later[1:2] if slow else later[:2] + later[3:4]:
-                    second = again._replace(scenario=_Scenario.SAVED_AFTER_RESTORE, restored_from=origin)
-                    _check_restore(trial, rank, second, reference)
-            for checkpoint in checkpoints[1:2]:
-                kept = checkpoint._replace(state=_SavedState(checkpoint.state.live), scenario=_Scenario.KEPT_IN_MEMORY)
-                _check_restore(trial, rank, kept, reference)
+        if is_deterministic(trial):
+            plain = [ids for ranks in trial.epochs for ids in ranks[rank].batches]
+            if [step.ids for step in reference] != plain:
+                raise Violation("Saving the state changes what comes next.", Cause.SAVING_ADVANCES_LOADER)
+        _check_restores(trial, rank, [c for c in checkpoints if c.steps < len(reference)], reference)
+
+
+def _check_restores(trial: Trial, rank: int, checkpoints: list[_Checkpoint], reference: list[_Step]) -> None:
+    is_slow = trial.case.num_workers > 0 or trial.case.samples > 100
+    tried = _evenly_spaced(checkpoints, _MAX_SLOW_CHECKPOINTS if is_slow else _MAX_CHECKPOINTS)
+    restores = [(origin, _check_restore(trial, rank, origin, reference)) for origin in tried]
+    sound = [(origin, later) for origin, later in restores if later is not None]
+    # A second restore tells something new only at a place where a first one works.
+    places = {origin.place for origin in (checkpoints if len(sound) == len(tried) else [o for o, _ in sound])}
+    for origin, later in sound:
+        later = [again for again in later if again.place in places]
+        for again in later[1:2] if is_slow else later[:2] + later[3:4]:
+            second = again._replace(scenario=_Scenario.SAVED_AFTER_RESTORE, restored_from=origin)
+            _check_restore(trial, rank, second, reference)
+    for origin, _ in sound[1:2]:
+        kept = origin._replace(state=_SavedState(origin.state.live), scenario=_Scenario.KEPT_IN_MEMORY)
+        _check_restore(trial, rank, kept, reference)
 
 
 def _evenly_spaced(checkpoints: list[_Checkpoint], limit: int) -> list[_Checkpoint]:
@@ -120,13 +130,18 @@ def _read_and_save(
     end = epoch + trial.epoch_count
     if origin:
         epoch, done = origin.epoch + origin.after_loop, origin.steps
-    loader = session.loader(epoch)
-    if origin:
-        loader.load_state_dict(origin.state.read())
-    first = (origin or _Checkpoint(_SavedState(None), 0, epoch, False, "before the first minibatch"))._replace(
-        state=_saved(loader)
-    )
-    steps, checkpoints = [], [first._replace(when="at once") if origin else first]
+    calls = trial.factory.calls
+    calls[:] = origin.calls if origin else ()
+    loader = session.restored(epoch, origin.state.read()) if origin else session.loader(epoch)
+    steps: list[_Step] = []
+
+    def saved(when: str, *, after_loop: bool = False, taken: int = 0) -> _Checkpoint:
+        so_far = [*calls[:-1], f"list(itertools.islice(loader, {taken}))"] if taken else calls
+        state, how = _SavedState(loader.state_dict()), (*so_far, "state = loader.state_dict()")
+        return _Checkpoint(state, done + len(steps), epoch, after_loop, when, calls=how)
+
+    first = saved("at once" if origin else "before the first minibatch")
+    checkpoints = [first._replace(epoch=origin.epoch, after_loop=origin.after_loop) if origin else first]
     # Saved on an epoch's last minibatch, a loader may give that epoch's empty rest, or go straight on to the next.
     at_edge = origin is not None and reference[done].epoch > origin.epoch
     may_be_empty = at_edge and origin is not None and not origin.after_loop
@@ -136,57 +151,58 @@ def _read_and_save(
         for count, minibatch in enumerate(trial.iterate(loader), 1):
             seen = decode([trial.copy_to_host(minibatch)], trial.case)
             steps.append(_Step(epoch, seen.ids.tolist(), b"" if seen.noise is None else seen.noise.tobytes()))
-            checkpoints.append(
-                _Checkpoint(
-                    _saved(loader), done + len(steps), epoch, False, f"after {count} minibatch(es) of epoch {epoch}"
-                )
-            )
-        if count or not may_be_empty:
+            checkpoints.append(saved(f"after {count} minibatch(es) of epoch {epoch}", taken=count))
+        if may_be_empty and count < sum(step.epoch == epoch for step in reference):
+            steps[:] = [step._replace(epoch=epoch - 1) for step in steps]  # It is the saved epoch's rest.
+        else:
             # With an epoch parameter, the next epoch is a new object that owes this one nothing.
-            if "epoch" not in trial.factory.parameters:
-                name = f"after the loop over epoch {epoch}"
-                checkpoints.append(_Checkpoint(_saved(loader), done + len(steps), epoch, True, name))
+            if not trial.factory.builds_each_epoch:
+                checkpoints.append(saved(f"after the loop over epoch {epoch}", after_loop=True))
             epoch += 1
         may_be_empty = False
         loader = session.loader(epoch) if epoch < end else None
     return steps, checkpoints
 
 
-def _saved(loader: Any) -> _SavedState:
-    return _SavedState(loader.state_dict())
+def _check_restore(
+    trial: Trial, rank: int, checkpoint: _Checkpoint, reference: list[_Step]
+) -> list[_Checkpoint] | None:
+    """Check the run that resumes from a checkpoint. If it is right, return the checkpoints saved during it."""
+    known = len(trial.violations)
+    with trial.collect(), trial.catch_loader_errors():
+        found, checkpoints = _read_and_save(trial, rank, checkpoint, reference)
+        for violation in _differences(trial, checkpoint, found, reference[checkpoint.steps :]):
+            with trial.collect():
+                raise violation
+    return checkpoints if len(trial.violations) == known else None
 
 
-def _check_restore(trial: Trial, rank: int, checkpoint: _Checkpoint, reference: list[_Step]) -> list[_Checkpoint]:
-    """Check the run that resumes from a checkpoint, and return the checkpoints saved during it."""
-    found, checkpoints = _read_and_save(trial, rank, checkpoint, reference)
-    wanted = reference[checkpoint.steps :]
-    if found == wanted:
-        return checkpoints
-    at = next((i for i, (a, b) in enumerate(zip(found, wanted)) if a != b), min(len(found), len(wanted)))
-    epoch = min(steps[at].epoch for steps in (found, wanted) if at < len(steps))
-    restored, uninterrupted = ([step.ids for step in steps if step.epoch == epoch] for steps in (found, wanted))
-    if restored == uninterrupted:
-        raise Violation(
-            f"Saved {checkpoint.describe()}, the restored loader has other augmentation draws in epoch {epoch}.",
-            Cause.AUGMENTATION_NOT_SAVED,
+def _differences(trial: Trial, checkpoint: _Checkpoint, found: list[_Step], wanted: list[_Step]) -> Iterator[Violation]:
+    """Yield a violation for each epoch that differs, since the later ones may do so for reasons of their own."""
+    for epoch in sorted({step.epoch for step in found + wanted}):
+        ours, theirs = ([step for step in steps if step.epoch == epoch] for steps in (found, wanted))
+        if ours == theirs:
+            continue
+        restored, uninterrupted = [step.ids for step in ours], [step.ids for step in theirs]
+        if restored == uninterrupted:
+            what = f"Saved {checkpoint.describe()}, the restored loader has other augmentation draws in epoch {epoch}."
+            yield Violation(what, Cause.AUGMENTATION_NOT_SAVED)
+            continue
+        ids, expected = ([sample for ids in batches for sample in ids] for batches in (restored, uninterrupted))
+        if checkpoint.scenario is _Scenario.KEPT_IN_MEMORY:
+            cause = Cause.STATE_NOT_COPIED
+        elif checkpoint.scenario is _Scenario.SAVED_AFTER_RESTORE:
+            cause = Cause.STATE_FORGETS_RESTORE
+        elif len(ids) == len(expected) and trial.case.shuffle:
+            cause = Cause.SHUFFLE_NOT_SAVED
+        elif len(ids) < len(expected):
+            cause = Cause.SKIP_OUTLIVES_EPOCH if epoch > checkpoint.epoch else Cause.STATE_COUNTS_PREFETCHED
+        else:
+            cause = Cause.POSITION_NOT_RESTORED
+        yield Violation(
+            f"Saved {checkpoint.describe()}, the restored loader gives {format_list(restored)} in epoch {epoch}, "
+            f"not {format_list(uninterrupted)}.",
+            cause,
+            missing=sorted(set(expected) - set(ids)),
+            repeated=sorted(set(ids) - set(expected)),
         )
-    restored_ids, expected_ids = (
-        [sample for ids in batches for sample in ids] for batches in (restored, uninterrupted)
-    )
-    if checkpoint.scenario is _Scenario.KEPT_IN_MEMORY:
-        cause = Cause.STATE_NOT_COPIED
-    elif checkpoint.scenario is _Scenario.SAVED_AFTER_RESTORE:
-        cause = Cause.STATE_FORGETS_RESTORE
-    elif sorted(restored_ids) == sorted(expected_ids):
-        cause = Cause.SHUFFLE_NOT_SAVED
-    elif len(restored_ids) < len(expected_ids):
-        cause = Cause.STATE_COUNTS_PREFETCHED
-    else:
-        cause = Cause.POSITION_NOT_RESTORED
-    raise (SecondaryViolation if checkpoint.scenario is _Scenario.SAVED_AFTER_RESTORE else Violation)(
-        f"Saved {checkpoint.describe()}, the restored loader gives {format_list(restored)} in epoch {epoch}, "
-        f"not {format_list(uninterrupted)}.",
-        cause,
-        missing=sorted(set(expected_ids) - set(restored_ids)),
-        repeated=sorted(set(restored_ids) - set(expected_ids)),
-    )

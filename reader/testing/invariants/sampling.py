@@ -13,7 +13,9 @@ from reader.testing.harness.violations import CannotTell, Violation
 
 def coverage(trace: Trace) -> None:
     """Check that a sweep holds each sample once, apart from those that may be dropped."""
-    schedule.check_under_any_sweep_rule(trace, lambda positions: _check_each_once(trace, positions))
+    if trace.has_fresh_epochs:
+        return check_fresh_epochs(trace)
+    return schedule.check_under_any_sweep_rule(trace, lambda positions: _check_each_once(trace, positions))
 
 
 def alignment(trace: Trace) -> None:
@@ -44,6 +46,7 @@ def order(trace: Trace) -> None:
                     Cause.NOT_IN_STORAGE_ORDER,
                 )
 
+    _need_one_timeline(trace)
     if trace.case.world_size > 1:
         return _check_shards_ascend(trace, 1, "unshuffled", Cause.SAMPLER_ALWAYS_SHUFFLES)
     return schedule.check_under_any_sweep_rule(trace, in_storage_order)
@@ -66,9 +69,15 @@ def window(trace: Trace) -> None:
                     Cause.WINDOW_IGNORED,
                 )
 
+    _need_one_timeline(trace)
     if trace.case.world_size > 1:
         return _check_shards_ascend(trace, size, f"with windows of {size}", Cause.WINDOW_IGNORED_ON_RANKS)
     return schedule.check_under_any_sweep_rule(trace, within_windows)
+
+
+def _need_one_timeline(trace: Trace) -> None:
+    if trace.has_fresh_epochs or trace.parts > 1:
+        raise CannotTell("needs a case whose order the declared design leaves fixed")
 
 
 def _ordered_ids(record: EpochRecord, trace: Trace) -> Ids:
@@ -92,14 +101,17 @@ def epochs_follow_timeline(trace: Trace) -> None:
 
     def check_lengths(positions: list[Ids]) -> None:
         for epoch, (ids, wanted) in enumerate(zip(trace.epoch_ids, positions), trace.case.epoch):
-            if len(ids) != len(wanted):
+            is_padded = "padding" in trace.allow and 0 < len(ids) - len(wanted) < trace.global_batch_size
+            if len(ids) != len(wanted) and not is_padded:
                 raise Violation(
                     f"Epoch {epoch} holds {len(ids)} samples, not {len(wanted)}: {format_list(ids)}.",
                     Cause.EPOCH_SIZE_IGNORED,
                 )
         _check_each_once(trace, positions)
 
-    schedule.check_under_any_sweep_rule(trace, check_lengths)
+    if trace.has_fresh_epochs:
+        return check_fresh_epochs(trace)
+    return schedule.check_under_any_sweep_rule(trace, check_lengths)
 
 
 def sweeps_differ(trace: Trace) -> None:
@@ -133,10 +145,45 @@ def _sweeps(trace: Trace, positions: list[Ids]) -> list[tuple[int, Ids, bool]]:
 def _check_each_once(trace: Trace, positions: list[Ids]) -> None:
     case = trace.case
     for sweep, ids, complete in _sweeps(trace, positions):
-        check_served_once(f"Sweep {sweep}", ids, trace, complete=complete)
+        try:
+            check_served_once(f"Sweep {sweep}", ids, trace, complete=complete)
+        except Violation as found:
+            if starts_afresh(trace):
+                raise Violation(found.what, Cause.EPOCHS_START_AFRESH, repeated=found.repeated) from None
+            raise
     served, expected = sum(map(len, trace.epoch_ids)), sum(map(len, positions))
     if served < expected and case.mode != "drop":
         raise Violation(f"{len(positions)} epochs hold {served} samples, not {expected}.", Cause.EPOCH_ENDS_EARLY)
+
+
+def check_fresh_epochs(trace: Trace) -> None:
+    """Check that each epoch, taken alone, has its size and spreads its rows evenly over the samples."""
+    case, size = trace.case, trace.global_batch_size
+    wanted = len(schedule.epoch_span(case, size, 0))
+    lack = max(trace.parts, 1) * (size - 1) * -(-wanted // case.samples) * (case.mode == "drop")
+    excess = (size - 1) * ("padding" in trace.allow)
+    for epoch, ids in enumerate(trace.epoch_ids, case.epoch):
+        if not wanted - lack <= len(ids) <= wanted + excess:
+            raise Violation(f"Epoch {epoch} holds {len(ids)} samples, not {wanted}.", Cause.EPOCH_SIZE_IGNORED)
+        visits = np.bincount(ids[ids >= 0], minlength=case.samples)
+        over, under = visits + (-wanted // case.samples), wanted // case.samples - visits
+        is_even = over.clip(0).sum() <= max(len(ids) - wanted, 0) and under.clip(0).sum() <= max(wanted - len(ids), 0)
+        if not (is_even or trace.draws_with_replacement):
+            raise Violation(
+                f"Epoch {epoch} serves {len(ids)} rows of {case.samples} samples unevenly: {format_list(ids)}.",
+                coverage_cause(trace, visits, len(ids)),
+                missing=np.flatnonzero(under > 0),
+                repeated=np.flatnonzero(over > 0),
+            )
+
+
+def starts_afresh(trace: Trace) -> bool:
+    """Return whether the epochs have a size of their own, and would be right if each began a new pass."""
+    try:
+        check_fresh_epochs(trace)
+    except Violation:
+        return False
+    return trace.case.epoch_size not in (None, trace.case.samples)
 
 
 def check_served_once(name: str, ids: Ids, trace: Trace, *, complete: bool) -> None:
@@ -145,7 +192,17 @@ def check_served_once(name: str, ids: Ids, trace: Trace, *, complete: bool) -> N
     visits = np.bincount(ids[ids >= 0], minlength=case.samples)
     repeated, missing = np.flatnonzero(visits > 1), np.flatnonzero(visits == 0)
     allowed = 0 if case.mode != "drop" else case.samples % size if case.world_size == 1 else size - 1
-    if not len(repeated) and (not complete or len(missing) <= allowed):
+    if case.mode == "drop" and trace.parts > 1:
+        allowed = trace.parts * (size - 1)
+    extra = int(visits.sum()) - (case.samples - len(missing))
+    if trace.draws_with_replacement:  # Only the count is promised.
+        lost, extra = case.samples - len(ids), len(ids) - case.samples
+    else:
+        lost = len(missing)
+    if case.world_size > 1 and len(ids) <= size and (visits == case.world_size).all():
+        return  # In one step, padding and reading everything on each rank look alike. Larger cases tell.
+    # Padding fills the last step, and no more.
+    if extra <= (-case.samples % size if "padding" in trace.allow else 0) and (not complete or lost <= allowed):
         return
     raise Violation(
         f"{name} serves {len(ids)} rows for {case.samples} samples: {format_list(ids)}.",
@@ -159,7 +216,7 @@ def coverage_cause(trace: Trace, visits: Ids, rows: int) -> Cause:
     """Diagnose missing or repeated samples from the number of times that each was served."""
     case = trace.case
     copies, lost = int(visits.max()), int((visits == 0).sum())
-    if not rows:
+    if not rows and not (case.samples < trace.global_batch_size and not len(trace.epoch_ids[0])):
         return Cause.LOADER_EXHAUSTED
     if rows > visits.sum():
         return Cause.PADDING_ROWS
@@ -169,10 +226,14 @@ def coverage_cause(trace: Trace, visits: Ids, rows: int) -> Cause:
         if lost == case.samples % case.batch_size:
             return Cause.LAST_MINIBATCH_DROPPED
         return Cause.OFF_BY_ONE
-    if (visits == copies).all() and copies in (case.world_size, case.num_workers):
-        return Cause.RANKS_NOT_SHARDED if copies == case.world_size else Cause.WORKERS_NOT_SHARDED
-    if not lost:
+    if copies == case.num_workers and (visits == copies).all():
+        return Cause.WORKERS_NOT_SHARDED
+    if copies == case.world_size and (visits == copies).all():
+        return Cause.RANKS_NOT_SHARDED
+    if not lost or (case.mode == "drop" and rows - (case.samples - lost) <= -case.samples % case.world_size):
         return Cause.SHARDS_PADDED if case.world_size > 1 else Cause.LAST_MINIBATCH_PADDED
+    if any(len(set(record.ids.tolist())) < len(record.ids) for _, record in trace.passes()) and case.num_workers < 2:
+        return Cause.SAMPLED_WITH_REPLACEMENT
     if case.world_size > 1:
         return Cause.RANKS_OVERLAP
     if case.num_workers > 1:

@@ -4,9 +4,9 @@ A test fails when Chernoff's bound on its chi-square tail is below 1e-8. There a
 has a margin of ten or more for small counts, so a fair shuffle fails less than once in a million runs.
 """
 
+import itertools
 import math
 import random
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,7 +24,7 @@ _LOG_FALSE_ALARM_RATE = math.log(1e-8)
 _BINS = 10
 # Seeds this far apart stay independent even where a loader adds the epoch to them.
 _SEED_SPACING = 16
-_MIN_TINY_ORDERS, _MAX_TINY_ORDERS, _TINY_SECONDS = 480, 3600, 0.3
+_MIN_TINY_ORDERS, _MAX_TINY_ORDERS = 480, 3600
 _LARGE, _LARGE_ORDERS = 100, 12
 
 
@@ -36,12 +36,13 @@ def uniformity(trial: Trial) -> None:
     first, size = (samples - samples % window, samples % window) if samples % window else (0, window)
     if not (1 < size <= 5 or (size >= 100 and size % (_BINS * trial.case.world_size) == 0)):
         raise CannotTell("needs a window of up to 5 rows, or of a multiple of 10 from 100 up")
-    orders, began = [], time.monotonic()
-    for ids in _independent_orders(trial):
-        orders.append(_within_windows(ids, trial, first, size))
-        out_of_time = len(orders) >= _MIN_TINY_ORDERS and time.monotonic() - began > _TINY_SECONDS
-        if out_of_time or len(orders) >= (_MAX_TINY_ORDERS if samples < _LARGE else _LARGE_ORDERS):
-            break
+    if trial.draws_with_replacement or "block_shuffle" in trial.allow:
+        return _check_declared_design(trial)
+    coming = (_within_windows(ids, trial, first, size) for ids in _independent_orders(trial))
+    orders = list(itertools.islice(coming, _MIN_TINY_ORDERS if samples < _LARGE else _LARGE_ORDERS))
+    # A slight bias takes many more orders to prove, so those are read only where the first ones hint at it.
+    if samples < _LARGE and size <= 5 and _excess(_permutation_counts(np.concatenate(orders))[1], None) > 1.15:
+        orders += itertools.islice(coming, _MAX_TINY_ORDERS - _MIN_TINY_ORDERS)
     rows = np.concatenate(orders)
     if size > 5:
         # An order that comes twice is for `reshuffle` and `seeding` to judge.
@@ -50,6 +51,25 @@ def uniformity(trial: Trial) -> None:
         _check_permutation_counts(rows)
     else:
         raise CannotTell("needs a smaller window")
+    return None
+
+
+def _check_declared_design(trial: Trial) -> None:
+    """Check what is left of fairness where rows are drawn with replacement, or shuffled by blocks."""
+    case = trial.case
+    if case.samples < _LARGE or case.window or case.world_size > 1:
+        raise CannotTell("needs many samples on one rank, under the declared design")
+    orders = list({ids.tobytes(): ids for ids in itertools.islice(_independent_orders(trial), _LARGE_ORDERS)}.values())
+    if trial.draws_with_replacement:
+        ids = np.concatenate(orders)
+        counts = np.bincount(ids[ids >= 0], minlength=case.samples)
+        if is_nonuniform(counts, case.samples - 1) or is_nonuniform(counts.reshape(_BINS, -1).sum(1), _BINS - 1):
+            what = f"In {len(orders)} epochs, samples are drawn from {counts.min()} to {counts.max()} times each."
+            raise Violation(what, Cause.DRAWS_UNEVEN, missing=np.flatnonzero(counts == 0))
+    tenth = len(orders[0]) // _BINS
+    if (early := len(set(np.concatenate([ids[:tenth] for ids in orders]).tolist()))) < 1.2 * tenth:
+        what = f"In {len(orders)} different orders, only {early} samples ever come among the first {tenth}."
+        raise Violation(what, Cause.BLOCKS_NOT_SHUFFLED)
 
 
 def _within_windows(ids: Ids, trial: Trial, first: int, size: int) -> Ids:
@@ -104,16 +124,24 @@ def _independent_orders(trial: Trial) -> Iterator[Ids]:
 
 def is_nonuniform(counts: NDArray[Any], degrees_of_freedom: int) -> Any:
     """Return whether the counts along the last axis are too uneven to come from a uniform distribution."""
-    mean = counts.mean(axis=-1, keepdims=True)
-    excess = np.maximum(((counts - mean) ** 2 / mean).sum(axis=-1) / degrees_of_freedom, 1)
+    excess = np.maximum(_excess(counts, degrees_of_freedom), 1)
     return degrees_of_freedom / 2 * (np.log(excess) + 1 - excess) < _LOG_FALSE_ALARM_RATE
 
 
-def _check_permutation_counts(rows: Ids) -> None:
-    size = rows.shape[1]
+def _excess(counts: NDArray[Any], degrees_of_freedom: int | None) -> Any:
+    """Return Pearson's statistic, over what a fair shuffle gives on average."""
+    mean = counts.mean(axis=-1, keepdims=True)
+    return ((counts - mean) ** 2 / mean).sum(axis=-1) / (degrees_of_freedom or counts.shape[-1] - 1)
+
+
+def _permutation_counts(rows: Ids) -> tuple[Ids, NDArray[Any]]:
+    """Return the orders that occur, and a count for each possible order with theirs first."""
     orders, found = np.unique(rows, axis=0, return_counts=True)
-    counts = np.zeros(math.factorial(size))
-    counts[: len(found)] = found
+    return orders, np.pad(found, (0, math.factorial(rows.shape[1]) - len(found)))
+
+
+def _check_permutation_counts(rows: Ids) -> None:
+    size, (orders, counts) = rows.shape[1], _permutation_counts(rows)
     if is_nonuniform(counts, len(counts) - 1):
         if not (rows == np.arange(size)).any():
             cause = Cause.SATTOLO_SHUFFLE
@@ -123,7 +151,7 @@ def _check_permutation_counts(rows: Ids) -> None:
             cause = Cause.NAIVE_SWAP_SHUFFLE
         raise Violation(
             f"In {len(rows)} shuffles of {size} rows, {len(orders)} of the {len(counts)} orders occur. Each should "
-            f"about {counts.mean():.0f} times, but {format_list(orders[found.argmax()])} does {found.max()} "
+            f"about {counts.mean():.0f} times, but {format_list(orders[counts.argmax()])} does {counts.max()} "
             f"times and the rarest {counts.min():.0f}.",
             cause,
         )
