@@ -101,7 +101,10 @@ class ProcessJudge:
 
         def gather(value: Any) -> list[Any]:
             values = [None] * world_size
-            torch.distributed.all_gather_object(values, value, own_group)
+            try:
+                torch.distributed.all_gather_object(values, value, own_group)
+            except RuntimeError:  # Another rank has died, and that is what gets reported.
+                os._exit(1)
             return values
 
         self._factory.process = RankProcess(rank, world_size, gather)
