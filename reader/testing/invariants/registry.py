@@ -94,7 +94,7 @@ def _all() -> list[Invariant]:
     many = Case(3000, 100, shuffle=True)
     long = Case(600, 2, shuffle=True)
     plain, shuffled, large = Case(48, 4), Case(48, 4, shuffle=True), Case(6000, 100, shuffle=True)
-    again = _with_seed(plain, shuffled, Case(24, 4, shuffle=True, num_workers=2))
+    again = _with_seed(plain, shuffled, Case(40, 4, shuffle=True, num_workers=2))
     even = Case(72, 6, shuffle=True)
     statistical: dict[str, Any] = {"when": _shuffled, "shrinks": False}
     return [

@@ -26,7 +26,6 @@ _SHUTDOWN_WAIT_S = 1.5
 
 def ownership(trial: Trial) -> None:
     """Check that a minibatch does not change while it is held, and that writing to it spares later epochs."""
-    values_correct = not any(record.value_defect for _, record in trial.passes())
     epoch, labelled = trial.case.epoch, trial.factory.labelled
     with trial.catch_loader_errors():
         session, held = trial.session(), []
@@ -48,7 +47,7 @@ def ownership(trial: Trial) -> None:
         later = trial.observe(
             (session.restart() if isinstance(session.built, list | tuple) else session).loader(epoch + 2)
         )
-    if values_correct and later.value_defect:
+    if later.value_defect and not any(record.value_defect for _, record in trial.passes()):
         raise Violation(
             f"After writing to the minibatches of earlier epochs, {later.value_defect}.", Cause.MINIBATCH_IS_VIEW
         )
@@ -67,7 +66,7 @@ def _equal(now: HostBatch, snapshot: HostBatch) -> bool:
 def errors(trial: Trial) -> None:
     """Check that an exception from the dataset reaches the caller."""
     last = trial.case.samples - 1
-    reference = trial.epochs[0][0]
+    reference = trial.read(1)[0][0]
     attempts = [(0, OSError), (last // 2, ValueError), (last, KeyError), (1, RuntimeError), (2, IndexError)]
     for sample, kind in attempts:
         if seen := _read_with_fault(trial, sample, kind):
