@@ -26,7 +26,7 @@ def check(
         list[str] | None, Option(metavar="NAME[:KIND]=REASON", help="An expected failure. May be repeated.")
     ] = None,
     allow: Annotated[
-        str | None,
+        list[str] | None,
         Option(metavar="LIST", help="Designs: padding, block_shuffle, worker_order, replacement, fresh_epochs."),
     ] = None,
     before_epoch: Annotated[
@@ -61,7 +61,7 @@ def check(
                 "seed": seed,
                 "timeout": timeout,
                 "expected_failures": expected,
-                "allow": allow.split(",") if allow else (),
+                "allow": [design for designs in allow or () for design in designs.split(",")],
                 "before_epoch": before_epoch and _attribute(module, where, before_epoch),
                 "keys": {part: int(own) if own.isdecimal() else own or None for part, own in keys.items()},
                 "max_samples": max_samples,

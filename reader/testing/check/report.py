@@ -120,6 +120,7 @@ def format_failure(name: str, finding: Finding, *, whole_script: bool = True) ->
         if ids
     ]
     lines += [f"Likely cause: {finding.cause}"] if finding.cause else []
+    lines += ["It fails only on data that has equal rows."] if finding.case.duplicates else []
     lines += [f"If that is by design, allow=[{finding.allow!r}] explains it."] if finding.allow else []
     lines += ["Calls:", *(f"    {call}" for call in finding.calls)] if finding.calls else []
     if whole_script:

@@ -142,6 +142,7 @@ class Cause(StrEnum):
 # One fault shows as several of these, depending on the case.
 _SHARED_KINDS = {
     Cause.SHUFFLE_UNSEEDED_AT_ZERO: "shuffle_unseeded",
+    Cause.WORKERS_NOT_SHARDED: "workers_overlap",
     **dict.fromkeys(
         (Cause.SATTOLO_SHUFFLE, Cause.ORDERS_UNREACHABLE, Cause.NAIVE_SWAP_SHUFFLE, Cause.LOCAL_SHUFFLE),
         "biased_shuffle",

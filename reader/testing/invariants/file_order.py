@@ -1,16 +1,17 @@
 """This invariant checks that the coarse order changes with the epoch, and not only the order within a buffer."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reader.testing.harness.causes import Cause
 from reader.testing.harness.trace import Ids
 from reader.testing.harness.trial import Trial
 from reader.testing.harness.violations import CannotTell, Violation
 
-_ALIKE = 0.5
-# Two fair orders of 12 files are that alike less than once in 10, and of any number of files at most once in 2.
+_ALIKE, _BLOCKS = 0.8, 12
+# Two fair orders of 12 files are that alike about once in 1,000, and of any number of files at most once in 2.
 # So many in a row then have a chance below 1e-10.
-_EPOCHS_OF_12_FILES, _EPOCHS = 11, 35
+_EPOCHS_OF_12_FILES, _EPOCHS = 7, 35
 
 
 def file_order(trial: Trial) -> None:
@@ -18,7 +19,7 @@ def file_order(trial: Trial) -> None:
     case, has_files = trial.case, trial.has("files")
     if case.num_workers and not has_files:
         raise CannotTell("needs a files parameter")
-    count = _EPOCHS_OF_12_FILES if has_files and case.file_count >= 12 else _EPOCHS
+    count = _EPOCHS_OF_12_FILES if has_files and case.file_count == _BLOCKS else _EPOCHS
     with trial.catch_loader_errors():
         session = trial.session()
         first = last = trial.observe(session.loader(case.epoch)).ids
@@ -26,19 +27,27 @@ def file_order(trial: Trial) -> None:
             ids = trial.observe(session.loader(epoch)).ids
             if np.array_equal(ids, first):
                 raise CannotTell("needs epochs that differ at all, as `reshuffle` checks")
-            if not _correlation(last, ids) > _ALIKE:
+            if not _correlation(last, ids, case.samples) > _ALIKE:
                 return
-            if not (has_files and case.file_count > 1) and _correlation(np.arange(case.samples), ids) > 0.7:
+            if (
+                not (has_files and case.file_count > 1)
+                and _correlation(np.arange(case.samples), ids, case.samples) > 0.5
+            ):
                 raise CannotTell("needs a files parameter, since one file behind a buffer would give this order too")
             last = ids
     raise Violation(
-        f"In {count} epochs, the samples that came early in one came early in the next: their positions have a "
-        f"correlation of {_correlation(first, last):.2f} between the first and the last.",
+        f"In {count} epochs, the parts of the data that came early in one came early in the next. In the last, its "
+        f"twelfths come in the order {_mean_positions(last, case.samples).argsort().tolist()}.",
         Cause.FILE_ORDER_FIXED,
     )
 
 
-def _correlation(left: Ids, right: Ids) -> float:
-    """Return the correlation of the positions that the samples have in two orders."""
-    _, in_left, in_right = np.intersect1d(left, right, return_indices=True)
-    return float(np.corrcoef(in_left, in_right)[0, 1]) if len(in_left) >= 50 else 0.0
+def _mean_positions(ids: Ids, samples: int) -> NDArray[np.float64]:
+    """Return where each twelfth of the data comes on average. A buffer blurs single samples far more than this."""
+    blocks = ids.clip(0) * _BLOCKS // samples
+    return np.bincount(blocks, np.arange(len(ids)), _BLOCKS) / np.bincount(blocks, minlength=_BLOCKS).clip(1)
+
+
+def _correlation(left: Ids, right: Ids, samples: int) -> float:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return float(np.corrcoef(_mean_positions(left, samples), _mean_positions(right, samples))[0, 1])

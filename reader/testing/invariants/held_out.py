@@ -17,8 +17,8 @@ def held_out(trial: Trial) -> None:
     if len(leaked := leaked[leaked >= 0]):
         moves = any(set(ids.tolist()) != set(validation[0].tolist()) for ids in validation)
         raise Violation(
-            f"Over {len(train)} epoch(s), {len(leaked)} validation rows are also trained on. The validation rows are "
-            f"{format_list(sorted(validation[0]))} at first, and {format_list(sorted(validation[-1]))} at last.",
+            f"Over {len(train)} epoch(s), {len(leaked)} rows come both in training and in validation. The validation "
+            f"epochs are {format_list(sorted(ids.tolist()) for ids in validation)}.",
             Cause.SPLIT_AFTER_SHUFFLE if moves else Cause.SPLITS_OVERLAP,
             repeated=leaked,
         )

@@ -70,7 +70,7 @@ def _seeding_cases(seed: int) -> list[Case]:
 
 
 def _reshuffle_cases(seed: int) -> list[Case]:
-    plain = Case(48, 4, shuffle=True, seed=seed)
+    plain = Case(48, 4, shuffle=True, seed=seed, files=5)  # With 12, each file would be one minibatch.
     changes: list[dict[str, Any]] = [{}, {"seed": 0}, {"mode": "drop"}, {"window": 16}, {"epoch_size": 24}]
     return [*(plain.but(**change) for change in changes), plain.but(samples=96, world_size=2), plain.but(num_workers=2)]
 

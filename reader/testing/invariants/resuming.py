@@ -100,10 +100,14 @@ def resume(trial: Trial) -> None:
 def _check_restores(trial: Trial, rank: int, checkpoints: list[_Checkpoint], reference: list[_Step]) -> None:
     is_slow = trial.case.num_workers > 0 or trial.case.samples > 100
     tried = _evenly_spaced(checkpoints, _MAX_SLOW_CHECKPOINTS if is_slow else _MAX_CHECKPOINTS)
-    restores = [(origin, _check_restore(trial, rank, origin, reference)) for origin in tried]
+    # First with no saving, since state_dict could hide a fault of the restored loader, or add one.
+    plain = [origin for origin in tried if _check_restore(trial, rank, origin, reference) is not None]
+    restores = [
+        (origin, _check_restore(trial, rank, origin, reference, saves=True)) for origin in plain[:: 1 + is_slow]
+    ]
     sound = [(origin, later) for origin, later in restores if later is not None]
     # A second restore tells something new only at a place where a first one works.
-    places = {origin.place for origin in (checkpoints if len(sound) == len(tried) else [o for o, _ in sound])}
+    places = {origin.place for origin in (checkpoints if len(plain) == len(tried) else plain)}
     for origin, later in sound:
         later = [again for again in later if again.place in places]
         for again in later[1:2] if is_slow else later[:2] + later[3:4]:
@@ -123,9 +127,9 @@ def _evenly_spaced(checkpoints: list[_Checkpoint], limit: int) -> list[_Checkpoi
 
 
 def _read_and_save(
-    trial: Trial, rank: int, origin: _Checkpoint | None, reference: list[_Step]
+    trial: Trial, rank: int, origin: _Checkpoint | None, reference: list[_Step], *, saves: bool = True
 ) -> tuple[list[_Step], list[_Checkpoint]]:
-    """Read from `origin`, or from the start, to the end of the last epoch, and save at every step."""
+    """Read from `origin`, or from the start, to the end of the last epoch, and perhaps save at every step."""
     session, epoch, done = trial.session(rank), trial.case.epoch, 0
     end = epoch + trial.epoch_count
     if origin:
@@ -137,7 +141,7 @@ def _read_and_save(
 
     def saved(when: str, *, after_loop: bool = False, taken: int = 0) -> _Checkpoint:
         so_far = [*calls[:-1], f"list(itertools.islice(loader, {taken}))"] if taken else calls
-        state, how = _SavedState(loader.state_dict()), (*so_far, "state = loader.state_dict()")
+        state, how = _SavedState(loader.state_dict() if saves else None), (*so_far, "state = loader.state_dict()")
         return _Checkpoint(state, done + len(steps), epoch, after_loop, when, calls=how)
 
     first = saved("at once" if origin else "before the first minibatch")
@@ -165,12 +169,12 @@ def _read_and_save(
 
 
 def _check_restore(
-    trial: Trial, rank: int, checkpoint: _Checkpoint, reference: list[_Step]
+    trial: Trial, rank: int, checkpoint: _Checkpoint, reference: list[_Step], *, saves: bool = False
 ) -> list[_Checkpoint] | None:
     """Check the run that resumes from a checkpoint. If it is right, return the checkpoints saved during it."""
     known = len(trial.violations)
     with trial.collect(), trial.catch_loader_errors():
-        found, checkpoints = _read_and_save(trial, rank, checkpoint, reference)
+        found, checkpoints = _read_and_save(trial, rank, checkpoint, reference, saves=saves)
         for violation in _differences(trial, checkpoint, found, reference[checkpoint.steps :]):
             with trial.collect():
                 raise violation

@@ -230,7 +230,9 @@ def coverage_cause(trace: Trace, visits: Ids, rows: int) -> Cause:
         return Cause.WORKERS_NOT_SHARDED
     if copies == case.world_size and (visits == copies).all():
         return Cause.RANKS_NOT_SHARDED
-    if not lost or (case.mode == "drop" and rows - (case.samples - lost) <= -case.samples % case.world_size):
+    extra = rows - (case.samples - lost)
+    is_slight = extra < trace.global_batch_size or case.num_workers < 2
+    if is_slight and (not lost or (case.mode == "drop" and extra <= -case.samples % case.world_size)):
         return Cause.SHARDS_PADDED if case.world_size > 1 else Cause.LAST_MINIBATCH_PADDED
     if any(len(set(record.ids.tolist())) < len(record.ids) for _, record in trace.passes()) and case.num_workers < 2:
         return Cause.SAMPLED_WITH_REPLACEMENT
