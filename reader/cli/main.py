@@ -7,6 +7,7 @@ from reader.cli.convert import convert
 from reader.cli.inspect import inspect
 from reader.cli.show import show
 from reader.cli.sweep import sweep
+from reader.cli.watch import SETTINGS, watch
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -21,6 +22,7 @@ def main() -> None:
 
 app.command()(sweep)
 app.command()(check)
+app.command(context_settings=SETTINGS)(watch)
 app.command()(inspect)
 app.command()(show)
 app.command()(convert)

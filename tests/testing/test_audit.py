@@ -63,9 +63,52 @@ def test_equal_rows_in_the_data_are_not_blamed_on_the_loader(kept):
 def test_augmented_rows_are_unknown_until_a_key_is_given():
     source = sources.arrays(features=ROWS, labels=CLASSES, index=np.arange(COUNT))
     reader = DataReader(source, 32, transforms={"features": lambda row, generator: row + generator.random()})
-    result = audit(reader)
-    assert (result.problems, result.unknown) == ([], ["repeats", "epochs", "order"])
-    assert not audit(reader, key="index").unknown
+    unmarked = Passes(lambda epoch: map(dict, reader))
+    result = audit(unmarked)
+    assert (result.ok, result.problems, result.unknown) == (False, [], ["repeats", "epochs", "order"])
+    assert "too much is unknown: repeats, epochs, order" in str(result)
+    assert not audit(unmarked, key="index").unknown
+
+
+@pytest.mark.parametrize("view", [lambda reader: reader, DataReader.tuples])
+def test_our_readers_ids_see_through_augmentation(view):
+    source = sources.arrays(features=ROWS, labels=CLASSES)
+    noise = {"features": lambda row, generator: row + generator.random()}
+    train, held = sources.split(source, [0.8, 0.2], seed=0)
+    reader = view(DataReader(train, 32, transforms=noise))
+    result = audit(reader, validation=DataReader(held, 32))
+    assert (result.ok, result.unknown) == (True, []), result
+    other_split = sources.split(source, [0.8, 0.2], seed=1)[1]
+    assert audit(reader, validation=DataReader(other_split, 32)).problems == ["validation"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"replacement": True}, {"epoch_size": 300}, {"epoch_size": 700}, {"minibatch_mode": "full"}, {"shard": (1, 3)}],
+    ids=str,
+)
+def test_a_readers_own_options_are_no_faults(options):
+    result = audit(DataReader(sources.arrays(features=ROWS, labels=CLASSES), 32, **options), 3)
+    assert (result.ok, result.unknown) == (True, []), result
+
+
+def test_options_that_leave_a_question_out_are_still_ok():
+    assert audit(loader(), epochs=1).ok
+    assert audit(loader(), max_steps=5).ok
+    assert not audit(iter(loader())).ok
+
+
+def test_the_length_of_the_data_settles_equal_rows():
+    twins = loader(rows=ROWS[np.arange(COUNT) // 50 * 50 + np.arange(COUNT) % 40])
+    assert not audit(twins).ok
+    assert audit(twins, samples=COUNT).ok
+
+
+def test_classes_are_as_they_were_after_an_audit_fails():
+    before = DataReader.__iter__
+    with pytest.raises(FactoryError, match="key='id' does not pick"):
+        audit(DataReader(sources.arrays(features=ROWS), 32), key="id")
+    assert DataReader.__iter__ is before
 
 
 def test_random_flips_over_data_with_twins_are_not_blamed():
@@ -129,3 +172,5 @@ def test_sequences_and_sparse_rows_are_followed(features, chain):
 def test_padding_with_no_lengths_clears_nothing():
     padded = DataReader(sources.arrays(features=WORDS), 200, transforms={"features": Pad()}).tuples("features")
     assert "padded" in audit(padded, validation=[(np.zeros((2, 3)),)])["validation"].text
+    padded = DataReader(sources.arrays(features=WORDS), 200, transforms={"features": Pad(-1)}).tuples("features")
+    assert audit(padded, validation=[(np.zeros((2, 3)),)])["validation"].status == "unknown"

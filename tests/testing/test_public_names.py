@@ -23,13 +23,26 @@ MODULES = [module.name for module in pkgutil.walk_packages(testing.__path__, "re
     ],
     ids=["subpackage", "module", "name", "everything"],
 )
-def test_check_and_audit_are_functions_whatever_is_imported_first(first):
+def test_check_audit_and_watch_are_functions_whatever_is_imported_first(first):
     code = (
         f"{first}\n"
         "import inspect, sys\n"
-        "from reader.testing import audit, check\n"
-        "assert inspect.isfunction(check) and inspect.isfunction(audit)\n"
-        "assert not {'numba', 'matplotlib', 'pytest'} & set(sys.modules)"
+        "from reader.testing import audit, check, watch\n"
+        "assert all(map(inspect.isfunction, (audit, check, watch)))\n"
+        "assert not {'numba', 'matplotlib', 'pytest', 'torch'} & set(sys.modules)"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT)
     assert result.returncode == 0, result.stderr
+
+
+def test_watching_loads_nothing_of_check():
+    code = "import sys, reader.testing.watch.process; assert 'hypothesis' not in sys.modules"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT)
+    assert result.returncode == 0, result.stderr
+
+
+def test_every_public_name_is_listed_and_loads():
+    assert set(testing.__all__) <= set(dir(testing))
+    assert all(getattr(testing, name) for name in testing.__all__)
+    with pytest.raises(AttributeError, match="no attribute 'wach'"):
+        testing.wach  # noqa: B018

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from reader.testing.audit.fingerprints import EpochHashes
+from reader.testing.audit.records import Record
 
 Status = Literal["ok", "problem", "unknown"]
 
@@ -14,18 +14,27 @@ class Observation:
 
     name: str
     status: Status
-    """This is "unknown" where the rows alone cannot settle the question."""
+    """This is "unknown" where what was read cannot settle the question."""
     text: str
     count: int = 0
+    essential: bool = False
+    """Whether an audit that leaves this unknown has not shown the loader to be sound."""
+
+    def __str__(self) -> str:
+        return f"{self.name:<12}{self.status.upper() if self.status == 'problem' else self.status:<9}{self.text}"
+
+
+def names_with(status: Status, observations: list[Observation]) -> list[str]:
+    return list(dict.fromkeys(observation.name for observation in observations if observation.status == status))
 
 
 class Audit:
-    """This holds the result of `audit`. It is true if no problem was found, and prints as a summary.
+    """This holds the result of `audit`. It is true if it is `ok`, and prints as a summary.
 
     Parameters
     ----------
-    epochs : list of list of EpochHashes
-        The row hashes, by epoch and then by rank.
+    epochs : list of list of Record
+        The rows that were read, by epoch and then by rank.
     observations : list of Observation
         The answer to each question. ``result[name]`` looks one up.
 
@@ -43,14 +52,15 @@ class Audit:
     (['validation'], 3)
     """
 
-    def __init__(self, epochs: list[list[EpochHashes]], observations: list[Observation]) -> None:
+    def __init__(self, epochs: list[list[Record]], observations: list[Observation]) -> None:
         self.epochs, self.observations = epochs, observations
-        self.problems, self.unknown = ([o.name for o in observations if o.status == s] for s in ("problem", "unknown"))
+        self.problems, self.unknown = names_with("problem", observations), names_with("unknown", observations)
+        self._unsettled = names_with("unknown", [observation for observation in observations if observation.essential])
 
     @property
     def ok(self) -> bool:
-        """Return whether no problem was found."""
-        return not self.problems
+        """Return whether no problem was found, and the main observations are known."""
+        return not self.problems and not self._unsettled
 
     def __bool__(self) -> bool:
         return self.ok
@@ -64,10 +74,11 @@ class Audit:
 
     def __str__(self) -> str:
         rows = [sum(len(record.rows) for record in ranks) for ranks in self.epochs]
-        lines = [
-            f"{o.name:<12}{o.status.upper() if o.status == 'problem' else o.status:<9}{o.text}"
-            for o in self.observations
-        ]
-        return "\n".join([f"{len(self.epochs[0])} loader(s), with {rows} rows in {len(rows)} epoch(s)", *lines])
+        known_by = "index" if self.epochs[0][0].indexed else "fingerprint"
+        lines = [f"{len(self.epochs[0])} loader(s), with {rows} rows in {len(rows)} epoch(s), known by {known_by}"]
+        lines += map(str, self.observations)
+        if self._unsettled and not self.problems:
+            lines.append(f"This is not ok, since too much is unknown: {', '.join(self._unsettled)}.")
+        return "\n".join(lines)
 
     __repr__ = __str__

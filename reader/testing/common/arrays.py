@@ -23,10 +23,19 @@ def host_copy(value: Any) -> NDArray[Any]:
         return value.copy()
     if isinstance(value, list | tuple):
         return np.array([host_copy(item) if hasattr(item, "shape") else item for item in value])
+    return host_view(value).copy()
+
+
+def host_view(value: Any) -> NDArray[Any]:
+    """As `host_copy`, but the result may share the value's memory, so it is only to be read."""
+    if isinstance(value, list | tuple):
+        return host_copy(value)
     if hasattr(value, "detach"):
         value = value.detach().cpu()
-        return np.array((value.float() if dtype_name(value) == "bfloat16" else value).numpy())
-    return np.asarray(value.get() if framework(value) == "cupy" else value).copy()
+        value = value.float() if dtype_name(value) == "bfloat16" else value
+        # NumPy's view of a tensor would forbid its owner to resize it.
+        return np.from_dlpack(value.resolve_conj().resolve_neg())
+    return np.asarray(value.get() if framework(value) == "cupy" else value)
 
 
 def sparse_rows_as_bytes(value: Any) -> Any:

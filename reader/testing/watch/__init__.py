@@ -1,0 +1,1 @@
+"""This package implements `watch`, which observes loaders while a training script drives them."""
