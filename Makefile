@@ -3,7 +3,7 @@ CUDA ?= cuda13
 MAMBA ?= micromamba
 BIN := .venv/bin
 
-.PHONY: sweep test slow oldest gpu-test gpu-bench peers lint bench
+.PHONY: sweep test slow oldest gpu-sim gpu-test gpu-bench peers public-bugs lint bench
 
 sweep: .venv/.core
 	$(BIN)/minibatch-reader sweep $(ARGS)
@@ -20,6 +20,13 @@ oldest:
 	$(PYTHON) tests/lower_bounds.py > .venv-oldest/constraints.txt
 	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/constraints.txt --editable ".[test]"
 	NUMBA_CACHE_DIR=.venv-oldest/kernels .venv-oldest/bin/pytest -n auto --maxprocesses 4 $(ARGS)
+
+# The GPU's tests and a sweep, with real CuPy on simulated GPUs. The older CuPy gets the strictest schedule.
+SIMULATED := .venv-peers/bin/python -m pytest -p tests.backends.cuda.simulator tests/backends/cuda -n 2
+gpu-sim: .venv-peers/.installed
+	$(SIMULATED) $(ARGS)
+	PYTHONPATH=.venv-peers/cupy-14.2 $(SIMULATED) -k "not eager and not random and not variant" $(ARGS)
+	.venv-peers/bin/python -m tests.backends.cuda.simulator sweep --device cuda --epoch-size 1000,all --dtype float16,float32
 
 # These two need an NVIDIA GPU. Pass CUDA=cuda12 for an older driver.
 gpu-test: .venv/.test .venv/.$(CUDA)
@@ -38,11 +45,16 @@ peers: .venv-peers/.installed .venv-seaweedfs/bin/weed
 	.venv-peers/bin/python -m pip install --quiet --editable ".[peers]"
 	@# Off the path, since Lightning imports any torchvision, and a CUDA build of it fails beside a CPU build of PyTorch.
 	.venv-peers/bin/python -m pip install --quiet --upgrade --no-deps --target .venv-peers/apart torchvision==0.28.0
+	.venv-peers/bin/python -m pip install --quiet --upgrade --no-deps --target .venv-peers/cupy-14.2 cupy-cuda13x==14.2.0
 	touch $@
 
 # The S3 server of the remote tests. MAMBA may be micromamba, mamba or conda.
 .venv-seaweedfs/bin/weed:
 	$(MAMBA) create --quiet --yes --prefix "$(CURDIR)/.venv-seaweedfs" --channel conda-forge seaweedfs
+
+# Faults of other libraries, on the versions that have them. It installs those under .venv-bugs.
+public-bugs:
+	$(PYTHON) -m public_bugs $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""Runs `check` on the library versions that public reports name, and on releases too large for CI."""
