@@ -151,7 +151,10 @@ class Matrix:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         array = self.array
         dense = next((getattr(array, name) for name in ("todense", "to_dense") if hasattr(array, name)), None)
-        return np.array(dense() if dense else array, dtype, copy=copy)
+        array = dense() if dense else array
+        # CuPy's and PyTorch's refuse to leave the GPU unasked.
+        array = array.cpu() if hasattr(array, "cpu") else array.get(order="A") if hasattr(array, "get") else array
+        return np.array(array, dtype, copy=copy)
 
     def __repr__(self) -> str:
         return f"Matrix({self.GetNumRows()} x {self.GetNumCols()}, {self.dtype})"

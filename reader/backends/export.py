@@ -8,8 +8,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from reader.backends.cuda_streams import foreign, using
 from reader.backends.gpus import load_cupy
-from reader.errors import ArgumentError, DataError
+from reader.backends.jax_hand_over import JaxHandOver
+from reader.errors import ArgumentError, DataError, DeviceError
 from reader.minibatch import Minibatch
 from reader.sources.ragged import is_scipy_sparse
 from reader.support.arguments import one_of
@@ -48,9 +50,17 @@ class Export:
             return value
         return converter(value.tocsr() if sparse else np.require(value, requirements=["C", "W"]))
 
-    def from_cupy(self, array: Any) -> Any:
-        """An array that is on the GPU already, with no copy."""
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> tuple[Any, int]:
+        """An array on the GPU for a kernel to fill, and its address."""
+        array = load_cupy().empty(shape, dtype)
+        return array, array.data.ptr
+
+    def hand_over(self, array: Any) -> Any:
+        """What is served for one of `empty`'s arrays, once its kernel is queued."""
         return array
+
+    def close(self) -> None:
+        """Let go of arrays that were held for the framework's sake."""
 
     def current_cuda_stream(self) -> int:
         """The handle of the CUDA stream that the consumer works on now."""
@@ -75,16 +85,16 @@ class TorchExport(Export):
         on_host, gpu = partial(special, self._torch) if special else self._torch.from_numpy, self.gpu
         return on_host if gpu is None else lambda rows: on_host(rows).to(f"cuda:{gpu}")
 
-    def from_cupy(self, array: Any) -> Any:
-        return self._torch.from_dlpack(array)
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> tuple[Any, int]:
+        """PyTorch's own memory, since `record_stream` does nothing for any other."""
+        tensor = self._torch.empty(shape, dtype=getattr(self._torch, dtype.name), device=f"cuda:{self.gpu}")
+        return tensor, tensor.data_ptr()
 
     def current_cuda_stream(self) -> int:
         return int(self._torch.cuda.current_stream(self.gpu).cuda_stream)
 
     def on_consumers_cuda_stream(self) -> AbstractContextManager[object]:
-        theirs = self._torch.cuda.current_stream(self.gpu)
-        cuda_stream: AbstractContextManager[object] = load_cupy().cuda.Stream.from_external(theirs)
-        return cuda_stream
+        return using(cupy := load_cupy(), foreign(cupy, self.current_cuda_stream()))
 
 
 class JaxExport(Export):
@@ -95,9 +105,8 @@ class JaxExport(Export):
     def __init__(self, gpu: int | None) -> None:
         super().__init__(gpu)
         jax = self._jax = _jax()
-        self._put = (
-            jax.device_put if gpu is None else partial(jax.device_put, device=jax.local_devices(backend="gpu")[gpu])
-        )
+        self._put = jax.device_put if gpu is None else partial(jax.device_put, device=_jax_device(jax, gpu))
+        self._hand_over = None if gpu is None else JaxHandOver(jax)
 
     def converter(self, dtype: DType, *, sparse: bool) -> Callable[[Any], Any] | None:
         if not _holds_numbers(dtype):
@@ -114,8 +123,13 @@ class JaxExport(Export):
             )
         return self._put(rows)
 
-    def from_cupy(self, array: Any) -> Any:
-        return self._jax.dlpack.from_dlpack(array)
+    def hand_over(self, array: Any) -> Any:
+        assert self._hand_over
+        return self._hand_over(array)
+
+    def close(self) -> None:
+        if self._hand_over:
+            self._hand_over.wait()
 
 
 def open_export(output: Output | None, device: str) -> Export:
@@ -137,6 +151,14 @@ def _jax() -> Any:
         Minibatch, lambda streams: (list(streams.values()), tuple(streams)), lambda names, rows: dict(zip(names, rows))
     )
     return jax
+
+
+def _jax_device(jax: Any, gpu: int) -> Any:
+    """Under SLURM or Open MPI, JAX shows a process only its own GPU, whereas CuPy numbers them all."""
+    devices = {device.local_hardware_id: device for device in jax.local_devices(backend="gpu")}
+    if gpu not in devices:
+        raise DeviceError(f"JAX does not use cuda:{gpu} in this process. Pass device='cuda:{min(devices)}'.")
+    return devices[gpu]
 
 
 def _bfloat16_to_torch(torch: Any, array: Array) -> Any:

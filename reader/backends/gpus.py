@@ -55,12 +55,12 @@ def has_gpu() -> bool:
 
 
 def gpu_index(asked: int | None) -> int:
-    """With none asked for: the local rank's GPU under a launcher, and otherwise the current one."""
+    """With none asked for: the current GPU if the user has chosen one other than 0, and otherwise the local rank's."""
     count = _gpu_count()
     # A launcher that shows each rank one GPU has chosen already.
-    index = asked if asked is not None else local_rank() if count > 1 else 0
-    if index is None:
-        return int(load_cupy().cuda.runtime.getDevice())
+    index = (
+        asked if asked is not None else int(load_cupy().cuda.runtime.getDevice()) or (count > 1 and local_rank()) or 0
+    )
     if index >= count:
         origin = "was asked for" if asked is not None else "is this local rank's"
         raise DeviceError(f"GPU {index} {origin}, but there are only {count}. Choose from cuda:0 to cuda:{count - 1}.")

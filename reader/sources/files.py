@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from isal import igzip, isal_zlib
-
 from reader.errors import ArgumentError, DataError
 
 BLOCK_BYTES = 1 << 22
@@ -44,9 +42,20 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise DataError(f"{path} is a folder, a pipe or a device. Give a file, since it may be read twice.")
-        with open(path, "rb") as file:
-            yield igzip.IGzipFile(fileobj=file) if file.peek(3)[:3] == b"\x1f\x8b\x08" else file
-    except (EOFError, isal_zlib.error, gzip.BadGzipFile) as error:  # type: ignore[misc]  # Its stub is wrong.
-        raise DataError(f"{path}: the gzip data is cut short or damaged ({error}). Fetch it again.") from error
+        with open(path, "rb") as file, _unpacked(path, file) as content:
+            yield content
     except OSError as error:
         raise DataError(f"{path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def _unpacked(path: Path, file: io.BufferedReader) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+    if file.peek(3)[:3] != b"\x1f\x8b\x08":
+        yield file
+        return
+    from isal import igzip, isal_zlib  # Only now, so that a machine without it can read everything else.
+
+    try:
+        yield igzip.IGzipFile(fileobj=file)
+    except (EOFError, isal_zlib.error, gzip.BadGzipFile) as error:  # type: ignore[misc]  # Its stub is wrong.
+        raise DataError(f"{path}: the gzip data is cut short or damaged ({error}). Fetch it again.") from error

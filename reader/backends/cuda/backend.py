@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 
 from reader.backends.base import Backend, Block
 from reader.backends.cuda import resident, streamed
+from reader.backends.cuda.kernel import Kernel
 from reader.backends.cuda.lowering import split
 from reader.backends.export import Export
 from reader.backends.gpus import load_cupy
@@ -48,7 +49,7 @@ class CudaBackend(Backend):
         served = sum(math.prod(fused.output.shape) * fused.output.dtype.itemsize for fused in self._fused)
         self.most_rows = 0 if export.needs_own_blocks else _OUTPUT_BYTES // served
         self._uploader = PerProcess[list[_Uploader]]()
-        weakref.finalize(self, _retire, self._cupy, self._gpu, self._uploader).atexit = False
+        weakref.finalize(self, _retire, self._cupy, self._gpu, self._uploader, export).atexit = False
         self._uploader.get(list)
         with self._on_gpu():
             self.mode = self._choose(mode)
@@ -75,10 +76,12 @@ class CudaBackend(Backend):
 
     def _open(self) -> _Uploader:
         opened = self._uploader.get(list)
-        if not opened and self.mode == "resident":
-            opened.append(resident.Resident(self._cupy, self._source, self._staging, self._fused))
-        elif not opened:
-            opened.append(streamed.Streamed(self._cupy, self._gpu, self._fused))
+        if not opened:
+            kernel = Kernel(self._cupy, self._fused, self._export)
+            if self.mode == "resident":
+                opened.append(resident.Resident(self._cupy, kernel, self._source, self._staging, self._fused))
+            else:
+                opened.append(streamed.Streamed(self._cupy, kernel, self._gpu, self._fused))
         return opened[0]
 
     @contextmanager
@@ -99,16 +102,23 @@ class CudaBackend(Backend):
         with self._on_gpu():
             arrays = self._open().serve(context, block)
             # Here, because DLPack orders the taker after the CUDA stream that is current on the current GPU.
-            return {**block, **dict(zip(self._staging, map(self._export.from_cupy, arrays)))}
+            return {**block, **dict(zip(self._staging, map(self._export.hand_over, arrays)))}
 
     def close(self) -> None:
-        _retire(self._cupy, self._gpu, self._uploader)
+        _retire(self._cupy, self._gpu, self._uploader, self._export)
+        for pool in self.pools.values():
+            pool.clear()
+        if self._uploader.peek() is not None:  # CuPy keeps what is freed, where PyTorch and JAX cannot use it.
+            with self._cupy.cuda.Device(self._gpu):
+                self._cupy.get_default_memory_pool().free_all_blocks()
+                self._cupy.get_default_pinned_memory_pool().free_all_blocks()
 
 
-def _retire(cupy: Any, gpu: int, uploader: PerProcess[list[_Uploader]]) -> None:
+def _retire(cupy: Any, gpu: int, uploader: PerProcess[list[_Uploader]], export: Export) -> None:
     """Waits first, since kernels on any CUDA stream may still be reading what is about to be freed."""
     if opened := uploader.peek():
         cupy.cuda.Device(gpu).synchronize()
+        export.close()
         opened.clear()
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from reader.backends.cuda.lowering import FusedOps
+from reader.backends.export import Export
 from reader.context import BlockContext
 from reader.support.dtypes import DType, Ids
 from reader.transforms.ops import EncodeOneHot
@@ -57,8 +58,8 @@ def _call(ops: FusedOps, shifted: Sequence[str]) -> str:
 class Kernel:
     """Every method works on the current device and CUDA stream."""
 
-    def __init__(self, cupy: Any, fused: Sequence[FusedOps]) -> None:
-        self._cupy, self._fused = cupy, fused
+    def __init__(self, cupy: Any, fused: Sequence[FusedOps], export: Export) -> None:
+        self._cupy, self._fused, self._export = cupy, fused, export
         self._function = cupy.RawKernel(source_code(fused), NAME, OPTIONS)
         self._constants = [cupy.asarray(ops.constants) for ops in fused]
         self._tasks_a_row = max(math.prod(ops.output.shape) // _pack(ops) for ops in fused)
@@ -68,11 +69,12 @@ class Kernel:
         rows = len(context.ids)
         if shifts := [ops.shift.offsets(context.positions, context.seed).ravel() for ops in self._fused if ops.shift]:
             ids = np.concatenate([np.arange(rows) if ids is None else ids, *shifts])
-        outputs = [self._cupy.empty((rows, *ops.output.shape), ops.output.dtype) for ops in self._fused]
+        outputs = [self._export.empty((rows, *ops.output.shape), ops.output.dtype) for ops in self._fused]
         if rows:
             groups = min(-(-rows * self._tasks_a_row // _THREADS), _MOST_GROUPS)
-            arguments = [array for arrays in zip(sources, outputs, self._constants) for array in arrays]
+            addresses = (np.uint64(address) for _, address in outputs)
+            arguments = [array for arrays in zip(sources, addresses, self._constants) for array in arrays]
             # CuPy stages the ids in pinned memory, which it keeps until the copy is done.
             on_gpu = np.uint64(0) if ids is None else self._cupy.asarray(ids)
             self._function((groups,), (_THREADS,), (on_gpu, np.int64(rows), *arguments))
-        return outputs
+        return [array for array, _ in outputs]

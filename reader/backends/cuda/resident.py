@@ -25,8 +25,8 @@ def row_bytes(fused: Sequence[FusedOps]) -> int:
 
 
 class Resident:
-    def __init__(self, cupy: Any, source: Source, staging: Plans, fused: Sequence[FusedOps]) -> None:
-        self._kernel = Kernel(cupy, fused)
+    def __init__(self, cupy: Any, kernel: Kernel, source: Source, staging: Plans, fused: Sequence[FusedOps]) -> None:
+        self._kernel = kernel
         self._arrays = [cupy.empty((len(source), *ops.input.shape), ops.input.dtype) for ops in fused]
         self.staged_streams: list[str] = []
         """Those that the host must gather all the same, to refuse a bad label at its own minibatch."""

@@ -13,6 +13,7 @@ import numpy as np
 from reader.backends.base import Block
 from reader.backends.cuda.kernel import Kernel
 from reader.backends.cuda.lowering import FusedOps
+from reader.backends.cuda_streams import using
 from reader.context import BlockContext
 from reader.support.dtypes import Array
 
@@ -33,9 +34,9 @@ class _Slot:
 
 
 class Streamed:
-    def __init__(self, cupy: Any, device: int, fused: Sequence[FusedOps]) -> None:
+    def __init__(self, cupy: Any, kernel: Kernel, device: int, fused: Sequence[FusedOps]) -> None:
         self._cupy, self.staged_streams = cupy, [ops.input.name for ops in fused]
-        self._kernel = Kernel(cupy, fused)
+        self._kernel = kernel
         self._copier = _copying_cuda_stream(cupy, device)
         self._slots, self._turn = [_Slot(cupy) for _ in range(SLOTS)], 0
         # Afterwards any CUDA stream may read the kernel's constants.
@@ -53,7 +54,7 @@ class Streamed:
         slot.pinned = staged
         copier.wait_event(slot.consumed)
         if not slot.buffers or slot.buffers[0].nbytes < staged[0].nbytes:
-            with copier:
+            with using(self._cupy, copier):
                 slot.buffers = [self._cupy.empty(rows.nbytes, np.uint8) for rows in staged]
         for buffer, rows in zip(slot.buffers, staged):
             cuda.runtime.memcpyAsync(

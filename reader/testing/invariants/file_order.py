@@ -45,7 +45,9 @@ def file_order(trial: Trial) -> None:
 def _mean_positions(ids: Ids, samples: int) -> NDArray[np.float64]:
     """Return where each twelfth of the data comes on average. A buffer blurs single samples far more than this."""
     blocks = ids.clip(0) * _BLOCKS // samples
-    return np.bincount(blocks, np.arange(len(ids)), _BLOCKS) / np.bincount(blocks, minlength=_BLOCKS).clip(1)
+    totals: NDArray[np.float64] = np.bincount(blocks, np.arange(len(ids)), _BLOCKS).astype(np.float64)
+    totals /= np.bincount(blocks, minlength=_BLOCKS).clip(1)
+    return totals
 
 
 def _correlation(left: Ids, right: Ids, samples: int) -> float:

@@ -3,6 +3,8 @@
 Copying each minibatch to the host at once would hide a race, so the copies are made on the GPU.
 """
 
+import importlib
+import itertools
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,19 +19,27 @@ from reader.testing.invariants.randomness import is_deterministic
 
 # For each minibatch: far longer than a loader takes to hand out the next, so that it runs well ahead.
 _DELAY_CYCLES = 400_000
+# Enough to hold the loader's next copy up for about as long.
+_BUSY_BYTES, _BUSY_STEPS = 4 << 20, 64
 _DELAY = 'extern "C" __global__ void delay() { for (long long end = clock64() + %d; clock64() < end;); }'
 
 
 def stream_safety(trial: Trial) -> None:
-    """Check that a slow consumer that never synchronises, and frees each minibatch at once, sees the right rows."""
+    """Check that a consumer that never synchronises, and frees each minibatch at once, sees the right rows.
+
+    A slow one shows memory that is reused too soon. A quick one, beside a busy bus, shows a copy with no wait.
+    """
     wanted, labelled = trial.epochs[0][0], trial.factory.labelled
     with trial.catch_loader_errors():
         example = split_minibatch(next(iter(trial.session().loader(trial.case.epoch))), labelled=labelled)[0]
-        for name, side in (("the default stream", False), ("a stream of its own", True)):
-            with _consumer(example, side=side) as (delay, copy):
+        for side, is_slow in itertools.product((False, True), repeat=2):
+            with _consumer(example, side=side) as (delay, occupy_bus, copy):
                 taken = []
-                for minibatch in trial.iterate(trial.session().loader(trial.case.epoch)):
-                    delay()
+                for step, minibatch in enumerate(trial.iterate(trial.session().loader(trial.case.epoch))):
+                    if is_slow:
+                        delay()
+                    elif step < _BUSY_STEPS:
+                        occupy_bus()
                     kept = split_minibatch(minibatch, labelled=labelled)[: 1 + labelled]
                     taken.append(
                         tuple(copy(part) if arrays.is_on_gpu(part) else arrays.host_copy(part) for part in kept)
@@ -39,21 +49,34 @@ def stream_safety(trial: Trial) -> None:
             same = seen.batches == wanted.batches if is_deterministic(trial) else sorted(seen.ids) == sorted(wanted.ids)
             defects = seen.value_defect, seen.alignment_defect
             if not same or defects != (wanted.value_defect, wanted.alignment_defect):
+                name = f"{'slow' if is_slow else 'quick'} consumer on {'its own' if side else 'the default'} stream"
                 raise Violation(
-                    f"For a slow consumer on {name}, {defects[0] or defects[1] or 'other samples come'}.",
-                    Cause.CUDA_STREAM_RACE,
+                    f"For a {name}, {defects[0] or defects[1] or 'other samples come'}.", Cause.CUDA_STREAM_RACE
                 )
 
 
 @contextmanager
-def _consumer(example: Any, *, side: bool) -> Iterator[tuple[Any, Any]]:
-    """Make a CUDA stream current, and yield two functions: one delays that stream, and one copies on it."""
+def _consumer(example: Any, *, side: bool) -> Iterator[tuple[Any, Any, Any]]:
+    """Make a CUDA stream current, and yield functions that delay it, queue an upload beside it, and copy on it."""
     if arrays.framework(example) == "cupy":
         cupy = sys.modules["cupy"]
         kernel = cupy.RawKernel(_DELAY % _DELAY_CYCLES, "delay")
         with example.device, cupy.cuda.Stream(non_blocking=True) if side else cupy.cuda.get_current_stream():
-            yield lambda: kernel((1,), (1,), ()), lambda array: array.copy()
+            with (bus := cupy.cuda.Stream(non_blocking=True)):
+                target = cupy.empty(_BUSY_BYTES, "uint8")
+            rows = importlib.import_module("cupyx").empty_pinned(_BUSY_BYTES, "uint8")
+            try:
+                yield lambda: kernel((1,), (1,), ()), lambda: target.set(rows, bus), lambda array: array.copy()
+            finally:
+                bus.synchronize()
     else:
-        cuda = sys.modules["torch"].cuda
+        torch = sys.modules["torch"]
+        cuda, rows = torch.cuda, torch.empty(_BUSY_BYTES, dtype=torch.uint8, pin_memory=True)
         with cuda.device(example.device), cuda.stream(cuda.Stream() if side else cuda.current_stream()):
-            yield lambda: cuda._sleep(_DELAY_CYCLES), lambda tensor: tensor.clone()
+            bus = cuda.Stream()
+
+            def occupy_bus() -> None:
+                with cuda.stream(bus):
+                    rows.to(example.device, non_blocking=True)
+
+            yield lambda: cuda._sleep(_DELAY_CYCLES), occupy_bus, lambda tensor: tensor.clone()

@@ -1,4 +1,4 @@
-"""The GPU against the host, bit for bit: on the double, and on a real GPU where there is one."""
+"""The GPU against the host, bit for bit: on simulated GPUs, and on a real one where there is one."""
 
 import contextlib
 import itertools
@@ -94,6 +94,7 @@ def test_host_streams_matrices_and_state(cupy, mode):
     minibatch = reader.GetMinibatch(features)
     assert (minibatch["labels"].tolist(), minibatch["names"].tolist()) == ([4, 5, 6, 7], list("efgh"))
     assert (features.shape, features.array.data.ptr) == ((4, 4), minibatch["features"].data.ptr)
+    assert np.asarray(features)[:, 0].tolist() == rows[4].ravel().tolist()
     reader.close()
     assert reader.GetMinibatch()["features"].get().tolist() == rows[8:].tolist()
 
@@ -117,6 +118,18 @@ def test_the_consumer_may_change_streams_at_any_step(cupy, mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
+def test_a_stream_that_was_chosen_with_use_stays_current(cupy, mode):
+    before, chosen = cupy.cuda.get_current_stream(), cupy.cuda.Stream(non_blocking=True)
+    chosen.use()
+    try:
+        for pair in zip(DataReader(counting(60), 4, device="cuda", gpu_mode=mode), DataReader(counting(60), 4)):
+            assert cupy.cuda.get_current_stream().ptr == chosen.ptr
+            assert_same(*pair)
+    finally:
+        before.use()
+
+
+@pytest.mark.parametrize("mode", MODES)
 def test_the_framework_finds_nothing(cupy, mode):
     def make(features, labels, minibatch_size, shuffle, seed, device):
         source = sources.arrays(features=features, labels=labels)
@@ -127,7 +140,7 @@ def test_the_framework_finds_nothing(cupy, mode):
     assert report.passed == only, report
 
 
-def test_stream_safety_catches_a_copy_that_is_not_waited_for(double):
+def test_stream_safety_catches_a_copy_that_is_not_waited_for(machine):
     cupy = sys.modules["cupy"]
     side = cupy.cuda.Stream(non_blocking=True)
 
@@ -136,7 +149,7 @@ def test_stream_safety_catches_a_copy_that_is_not_waited_for(double):
             with side:
                 minibatch = cupy.asarray(rows), cupy.asarray(ids)
             # As on a real GPU, the copy lands in time for a host that reads back, but not for a kernel.
-            if not double.launches:
+            if not machine.calls["launchKernel"]:
                 side.synchronize()
             yield minibatch
 

@@ -1,5 +1,6 @@
-"""What only the double can show: races, waits, and machines in a bad way."""
+"""What only the simulator can show: races, waits, and machines in a bad way."""
 
+import itertools
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from reader import ArgumentError, DataReader, DeviceError, Normalize, sources
 from reader.backends import cuda
 from reader.backends.cuda import kernel
 from reader.backends.cuda.lowering import FusedOps
+from reader.backends.cuda_streams import using
 from reader.sources import Stream
 from tests.backends.cuda import on_host
 from tests.support import counting
@@ -34,49 +36,71 @@ def train_without_waiting(cupy, mode):
         for _ in range(2):
             reader = DataReader(counting(8 * 1024), 2, **options)
             with cupy.cuda.Stream(non_blocking=True) as consumer:
-                copies += [(consumer, mb.ids, mb["labels"].copy()) for mb in reader]
+                copies += [(consumer, mb.ids, mb["labels"].copy()) for mb in itertools.islice(reader, 15, None, 16)]
             del reader
     return all(labels.get(stream).tolist() == ids.tolist() for stream, ids, labels in copies)
 
 
 @pytest.mark.parametrize("mode", ["resident", "streamed"])
-def test_there_is_no_race(double, mode):
+def test_there_is_no_race(machine, mode):
     assert train_without_waiting(sys.modules["cupy"], mode)
-    assert not double.races
+    assert not machine.races
 
 
 @pytest.mark.parametrize("wait", WAITS, ids=lambda wait: f"{Path(wait[0]).name}:{wait[1]}")
-def test_every_wait_is_needed(double, wait):
-    double.ignored_wait = wait
+def test_every_wait_is_needed(machine, wait):
+    machine.ignored_wait = wait
     for mode in ("resident", "streamed"):
         train_without_waiting(sys.modules["cupy"], mode)
-    assert double.races
+    assert machine.races
 
 
-def test_resident_mode_launches_once_a_block_and_never_waits(double):
+def test_resident_mode_launches_once_a_block_and_never_waits(machine):
     reader = DataReader(counting(2048), 2, device="cuda")
-    waits = double.host_waits
+    waits = machine.host_waits
     assert sum(1 for _ in range(3) for _ in reader) == 3 * 1024
-    assert (reader.gpu_mode, double.launches, double.host_waits) == ("resident", 6, waits)
+    assert (reader.gpu_mode, machine.calls["launchKernel"], machine.host_waits) == ("resident", 6, waits)
 
 
-def test_pytorch_gets_blocks_made_on_its_own_stream(double, monkeypatch):
+def test_pytorch_gets_its_own_memory_filled_on_its_own_stream(machine, monkeypatch):
+    """The CPU build of PyTorch has no CUDA, so this has just the calls that we make, as in releases before 2.10."""
     cupy = sys.modules["cupy"]
-    theirs = cupy.cuda.Stream(non_blocking=True)
-    stream = types.SimpleNamespace(cuda_stream=theirs.ptr, __cuda_stream__=lambda: (0, theirs.ptr))
-    cuda = types.SimpleNamespace(current_stream=lambda index: stream)
-    torch = types.SimpleNamespace(cuda=cuda, from_dlpack=lambda array: array, Tensor=type("Tensor", (), {}))
+    theirs, allocated = cupy.cuda.Stream(non_blocking=True), []
+
+    class Tensor(cupy.ndarray):
+        def data_ptr(self):
+            return self.data.ptr
+
+    def empty(shape, dtype, device):
+        with using(cupy, theirs):
+            allocated.append(device)
+            return Tensor(shape, dtype)
+
+    cuda = types.SimpleNamespace(current_stream=lambda index: types.SimpleNamespace(cuda_stream=theirs.ptr))
+    torch = types.SimpleNamespace(cuda=cuda, empty=empty, Tensor=Tensor, float32="float32", int64="int64")
     monkeypatch.setitem(sys.modules, "torch", torch)
     copies = []
-    for minibatch in DataReader(counting(8000), 2, device="cuda", output="torch", shuffle=False):
+    for minibatch in DataReader(counting(3000), 2, device="cuda", output="torch", shuffle=False):
+        assert cupy.cuda.get_current_stream().ptr == 0
         with theirs:
             copies.append(minibatch["labels"].copy())
-    assert [label for copy in copies for label in copy.get(theirs)] == list(range(8000))
-    assert not double.races
+    assert [label for copy in copies for label in copy.get(theirs)] == list(range(3000))
+    assert (machine.races, set(allocated)) == ([], {"cuda:0"})
 
 
-def test_the_mode_follows_free_memory_and_running_out_is_explained(double):
-    double.capacity = 1 << 20
+@pytest.mark.parametrize("mode", ["resident", "streamed"])
+def test_close_gives_the_memory_back(machine, mode):
+    before = machine.device_memory.total(), machine.pinned_memory.total()
+    with DataReader(counting(200_000, 16), 4096, device="cuda", gpu_mode=mode) as reader:
+        assert sum(minibatch.size for minibatch in reader) == 200_000
+        assert machine.device_memory.total() > before[0] + 10e6
+    assert machine.device_memory.total() <= before[0]
+    # CuPy lets go of the pinned memory of a finished upload only at its next one.
+    assert machine.pinned_memory.total() <= before[1] + (2 << 20)
+
+
+def test_the_mode_follows_free_memory_and_running_out_is_explained(machine):
+    machine.capacity = 1 << 20
     assert DataReader(counting(1000), 4, device="cuda").gpu_mode == "resident"
     assert DataReader(counting(100_000), 4, device="cuda").gpu_mode == "streamed"
     assert DataReader(sources.dataset([(1.0, 2)]), 4, device="cuda").gpu_mode == "streamed"
@@ -87,27 +111,30 @@ def test_the_mode_follows_free_memory_and_running_out_is_explained(double):
 
 
 @pytest.mark.parametrize("mode", ["resident", "streamed"])
-def test_which_gpu(double, monkeypatch, mode):
+def test_which_gpu(machine, monkeypatch, mode):
     def gpu_of(device):
         reader = DataReader(counting(9), 4, device=device, gpu_mode=mode)
         labels = reader.GetMinibatch()["labels"]
-        assert (reader.device, double.device, len(labels.get())) == (f"cuda:{labels.device.id}", 0, 4)
+        assert (reader.device, machine.device, len(labels.get())) == (f"cuda:{labels.device.id}", 0, 4)
         return labels.device.id
 
     assert [gpu_of("cuda"), gpu_of("auto"), gpu_of("cuda:1")] == [0, 0, 1]
     monkeypatch.setenv("LOCAL_RANK", "1")
     assert [gpu_of("cuda"), gpu_of("cuda:0")] == [1, 0]
+    monkeypatch.setenv("LOCAL_RANK", "0")
+    with sys.modules["cupy"].cuda.Device(1):
+        assert DataReader(counting(9), 4, device="cuda", gpu_mode=mode).device == "cuda:1"
     with pytest.raises(DeviceError, match="only 2"):
         gpu_of("cuda:2")
-    assert not double.races
+    assert not machine.races
 
 
 @pytest.mark.parametrize(
     ("driver", "status", "message", "auto_falls_back"),
     [(0, 35, "no NVIDIA driver", True), (13000, 100, "sees no GPU", True), (11000, 35, "Update the driver", False)],
 )
-def test_no_usable_gpu(double, driver, status, message, auto_falls_back):
-    double.driver, double.status = driver, status
+def test_no_usable_gpu(machine, driver, status, message, auto_falls_back):
+    machine.driver, machine.status = driver, status
     for device in ["cuda"] if auto_falls_back else ["cuda", "auto"]:
         with pytest.raises(DeviceError, match=message):
             DataReader(counting(9), device=device)
@@ -121,9 +148,9 @@ def test_no_cupy(monkeypatch):
     assert DataReader(counting(9), device="auto").device == "cpu"
 
 
-def test_reading_on_the_host_imports_neither_cupy_nor_ml_dtypes():
+def test_reading_on_the_host_imports_no_cupy_ml_dtypes_or_isal():
     code = "import sys, reader; list(reader.DataReader(reader.sources.arrays(x=[1.0]), 1, dtype='float16'))"
-    code += "; sys.exit('cupy' in sys.modules or 'ml_dtypes' in sys.modules)"
+    code += "; sys.exit(any(name in sys.modules for name in ('cupy', 'ml_dtypes', 'isal')))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -1,8 +1,8 @@
 """What real CuPy, NVRTC, PyTorch and JAX can confirm with no GPU, and the hand-over where there is one."""
 
-import inspect
 import re
-from operator import attrgetter
+import types
+import weakref
 
 import numpy as np
 import pytest
@@ -15,7 +15,6 @@ from reader.testing import check
 from reader.testing.invariants import stream_safety
 from reader.transforms.image.ops import Geometry, Shift
 from reader.transforms.plan import plan_streams
-from tests.backends.cuda import double as stand_in
 from tests.backends.cuda import variants
 from tests.support import counting
 
@@ -36,15 +35,15 @@ def compile_with_nvrtc(code, options, architecture):
 
 
 @pytest.mark.peers
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("stored", variants.STORED)
-def test_nvrtc_compiles_every_variant(stored, architecture):
+def test_nvrtc_compiles_every_variant(stored):
+    """For sm_80. `make gpu-sim` compiles them for sm_90."""
     options = variants.options_for(stored)
     plans = plan_streams(options["source"].schema, options["transforms"], options["dtype"], options["layout"], 0, None)
     conversions = [split(plan.ops)[1] for plan in plans.values()]
     moved = [fused for fused in conversions if fused.input.name.startswith("moved")]
     conversions += [fused._replace(shift=Shift(fused.input, fused.input, Geometry())) for fused in moved]
-    ptx = compile_with_nvrtc(kernel.source_code(conversions), kernel.OPTIONS, architecture)
+    ptx = compile_with_nvrtc(kernel.source_code(conversions), kernel.OPTIONS, "sm_80")
     assert "div.rn.f" in ptx
     assert not re.findall(r"\S*\.ftz\S*|fma\.\S*", ptx)
 
@@ -52,47 +51,6 @@ def test_nvrtc_compiles_every_variant(stored, architecture):
 @pytest.mark.peers
 def test_nvrtc_compiles_the_slow_consumer():
     assert "clock64" in compile_with_nvrtc(stream_safety._DELAY % 1000, (), "sm_80")
-
-
-def parameters(function):
-    """Compiled functions state theirs in the first line of their documentation."""
-    try:
-        return [name for name in inspect.signature(function).parameters if name != "self"]
-    except ValueError:
-        listed = re.match(r"\s*[\w.]+\((.*)\)", function.__doc__)[1].split(",")
-        return [name for item in listed if item.strip() and (name := item.split("=")[0].split()[-1]) != "self"]
-
-
-@pytest.mark.peers
-def test_the_double_has_cupys_signatures():
-    import cupy
-    import cupyx.scipy.sparse
-
-    fake, fakex, sparse = stand_in.Gpu().modules()
-    names = ["empty", "asarray", "RawKernel", "get_default_memory_pool"]
-    names += [f"cuda.{name}" for name in ("Device", "Stream", "Stream.from_external", "Event", "get_current_stream")]
-    names += [f"cuda.runtime.{name}" for name, value in vars(fake.cuda.runtime).items() if inspect.isfunction(value)]
-    pairs = [(attrgetter(name)(fake), attrgetter(name)(cupy)) for name in names]
-    pairs += [(fakex.empty_pinned, cupyx.empty_pinned), (fake.RawKernel("", "delay"), cupy.RawKernel.__call__)]
-    # The class itself hands all its arguments on to this base.
-    compressed = next(base for base in cupyx.scipy.sparse.csr_matrix.__mro__ if "compressed" in base.__name__)
-    pairs.append((sparse.csr_matrix, compressed.__init__))
-    methods = {
-        "cuda.Stream": "wait_event synchronize",
-        "cuda.Event": "record synchronize",
-        "cuda.Device": "synchronize use",
-    }
-    for owner, listed in {**methods, "ndarray": "set get copy"}.items():
-        ours, theirs = getattr(stand_in, owner.split(".")[-1]), attrgetter(owner)(cupy)
-        pairs += [(getattr(ours, method), getattr(theirs, method)) for method in listed.split()]
-    for ours, theirs in pairs:
-        # These two are only ever given keywords.
-        by_keyword = theirs in (cupy.cuda.Stream, cupy.cuda.Event)
-        wanted, found = parameters(ours), parameters(theirs)
-        assert set(wanted) <= set(found) if by_keyword else wanted == found[: len(wanted)], theirs
-    assert fake.cuda.runtime.memcpyHostToDevice == cupy.cuda.runtime.memcpyHostToDevice
-    assert issubclass(cupy.cuda.memory.OutOfMemoryError, MemoryError)
-    assert cupy.cuda.runtime.CUDARuntimeError(100).args[0].startswith("cudaErrorNoDevice")
 
 
 @pytest.mark.peers
@@ -113,6 +71,37 @@ def test_hand_over_on_the_host(output, dtype):
     assert (type(features).__module__.startswith(output), str(features.dtype).removeprefix("torch.")) == (True, dtype)
     assert (features.tolist(), minibatch["labels"].tolist()) == ([[8, 9], [10, 11]], [4, 5])
     assert minibatch["names"].tolist() == ["e", "f"]
+
+
+@pytest.mark.peers
+def test_jax_gets_a_copy_and_the_original_is_held_until_that_is_made():
+    import jax
+
+    from reader.backends.jax_hand_over import JaxHandOver
+
+    original = jax.numpy.arange(1000.0)
+    hand_over, address, alive = JaxHandOver(jax), original.unsafe_buffer_pointer(), weakref.ref(original)
+    own = hand_over(original)
+    del original
+    assert (own.unsafe_buffer_pointer() != address, own[999], alive() is not None) == (True, 999, True)
+    own.delete()
+    hand_over(jax.numpy.zeros(3))
+    hand_over.wait()
+    assert alive() is None
+
+
+@pytest.mark.peers
+def test_jax_finds_its_one_gpu_by_its_hardware_number(monkeypatch):
+    import jax
+
+    from reader.backends.export import JaxExport
+
+    own = types.SimpleNamespace(local_hardware_id=3)
+    monkeypatch.setattr(jax, "local_devices", lambda backend: [own])
+    monkeypatch.setattr(jax, "device_put", lambda rows, device: device)
+    assert JaxExport(3).convert(np.zeros(2, np.float32)) is own
+    with pytest.raises(DeviceError, match="cuda:3"):
+        JaxExport(0)
 
 
 @pytest.mark.parametrize("mode", ["resident", "streamed"])
