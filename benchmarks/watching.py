@@ -4,10 +4,12 @@ Two runs on a busy machine differ by more than that. So this takes the CPU time 
 the CPU time that the command needs to start and to end, and divides by the CPU time of the training loop's thread.
 """
 
+import os
 import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack
 from unittest import mock
@@ -31,19 +33,24 @@ OBSERVER = {
 }
 
 
-def cpu_seconds(*arguments):
+def cpu_seconds(cache, *arguments):
+    """With bytecode cached, as it is for an installed package."""
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=environment)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def starting_seconds():
     """The command's own process, and what it has the script import."""
-    command = [cpu_seconds("-m", "reader", "watch", "-c", "pass") - cpu_seconds("-c", "pass") for _ in range(7)]
-    plain, watched = "import numpy", "import numpy, reader.testing.watch.process"
-    script = [cpu_seconds("-c", watched) - cpu_seconds("-c", plain) for _ in range(7)]
-    return statistics.median(command) + statistics.median(script)
+    pairs = [
+        (("-m", "reader", "watch", "-c", "pass"), ("-c", "pass")),
+        (("-c", "import numpy, reader.testing.watch.process"), ("-c", "import numpy")),
+    ]
+    with tempfile.TemporaryDirectory() as cache:
+        added = [[cpu_seconds(cache, *ours) - cpu_seconds(cache, *plain) for _ in range(7)] for ours, plain in pairs]
+    return sum(map(statistics.median, added))
 
 
 def observing_seconds(train):
@@ -96,6 +103,8 @@ def with_pytorch():
 
 
 def run():
+    # A second thread would make this one spin whenever the machine is busy, and the run seem longer.
+    torch.set_num_threads(1)
     starting, met = starting_seconds(), True
     table("Loader", "Run, s", "Observing, s", "Starting, s", "Added")
     for name, train in (("DataReader", with_our_reader), ("PyTorch's DataLoader", with_pytorch)):

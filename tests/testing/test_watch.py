@@ -96,30 +96,33 @@ def test_memory_stops_growing(monkeypatch, tmp_path):
 
 SCRIPT = """
 import sys
-assert __name__ == "__main__" and "numpy" not in sys.modules and sys.argv[2:] == ["--help", "--json"]
+assert __name__ == "__main__" and "numpy" not in sys.modules and sys.argv[1:] == ["--help", "--json"]
 from reader import DataReader, sources
 data = sources.arrays(features=range(100))
-train, held = sources.split(data, [80, 20])
-reader = DataReader(data if sys.argv[1] == "leak" else train, 10)
+held = sources.split(data, [80, 20])[1]
+reader = DataReader(data, 10)
 for epoch in range(2):
     list(reader)
     list(DataReader(held, 10, shuffle=False))
 print("trained")
-sys.exit(7 if sys.argv[1] == "failure" else 0)
 """
 
 
-@pytest.mark.parametrize(("case", "status", "problems"), [("leak", 1, ["validation"]), ("failure", 7, [])])
-def test_the_command(tmp_path, case, status, problems):
+def test_the_command_finds_a_leak(tmp_path):
     (tmp_path / "train.py").write_text(SCRIPT)
     (scratch := tmp_path / "scratch").mkdir()
-    command = [sys.executable, "-m", "reader", "watch", "--json", "report.json", "train.py", case, "--help", "--json"]
+    command = [sys.executable, "-m", "reader", "watch", "--json", "report.json", "train.py", "--help", "--json"]
     environment = {**os.environ, "TMPDIR": str(scratch), "PYTHONPATH": str(Path(__file__).parents[2])}
     run = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
-    assert (run.returncode, run.stdout) == (status, "trained\n"), run.stderr
+    assert (run.returncode, run.stdout) == (1, "trained\n"), run.stderr
     assert "Training at train.py:9: DataReader" in run.stderr
-    assert json.loads((tmp_path / "report.json").read_text())["problems"] == problems
+    assert json.loads((tmp_path / "report.json").read_text())["problems"] == ["validation"]
     assert list(scratch.iterdir()) == []
+
+
+def test_a_failing_script_keeps_its_exit_status():
+    result = CliRunner().invoke(app, ["watch", "-c", "raise SystemExit(7)"])
+    assert (result.exit_code, "The script exited with 7" in result.output) == (7, True)
 
 
 def test_the_command_keeps_the_users_sitecustomize_and_says_that_it_saw_nothing(tmp_path, monkeypatch):

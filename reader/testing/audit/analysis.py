@@ -35,15 +35,17 @@ class Questions:
             yield Observation("ending", "problem", f"An epoch went on for over {ENDLESS_FACTOR} times its len.")
         for found in filter(None, self._observe(reading, validation)):
             observation = doubted(found, reading, "Pass key= to pick an id.")
-            yield dataclasses.replace(observation, essential=observation.essential or self._is_main(observation.name))
+            yield dataclasses.replace(
+                observation, essential=observation.essential or self._is_main(observation.name, reading)
+            )
 
-    def _is_main(self, name: str) -> bool:
+    def _is_main(self, name: str, reading: Reading) -> bool:
         """What the caller's own options put out of reach is not asked."""
         if name == "epochs":
             return self.epochs > 1 and not self.is_capped
         if name == "order":
             return self.epochs > 1 and self.shuffled is not False
-        return name in ("repeats", "ranks")
+        return name == "repeats" or (name == "ranks" and not ranks.is_padded(reading))
 
     def _observe(self, reading: Reading, validation: Reading | None) -> Iterator[Observation | None]:
         yield sampling.repeats(reading, self.samples)

@@ -33,7 +33,7 @@ class FieldReader:
 
     def __init__(self) -> None:
         self._is_list_of_samples = False
-        self.left_out: set[str] = set()
+        self._left_out: set[str] = set()
         """The fields that have no row for each sample, such as the boxes of all pictures."""
 
     def read(self, minibatch: Any, rows: int | None = None) -> Fields:
@@ -45,11 +45,13 @@ class FieldReader:
         if isinstance(minibatch, Mapping) or (isinstance(minibatch, tuple | list) and _holds_fields(minibatch)):
             fields = dict(_flattened(minibatch, rows))
         else:
-            fields = {"0": arrays.sparse_rows_as_bytes(minibatch)} if _is_field(minibatch) else {}
+            fields = {"0": _on_host(minibatch)} if _is_field(minibatch) else {}
+        if len(set(map(len, fields.values()))) == 1 and not self._left_out and not any(map(_marks_steps, fields)):
+            return fields
         fields = _with_bounds(_without_padding(_with_named_bounds(_with_positions(fields))), rows)
-        rows = _count_rows({name: part for name, part in fields.items() if name not in self.left_out}, rows)
-        self.left_out |= {name for name, part in fields.items() if len(part) != rows}
-        kept = {name: part for name, part in fields.items() if name not in self.left_out}
+        rows = _count_rows({name: part for name, part in fields.items() if name not in self._left_out}, rows)
+        self._left_out |= {name for name, part in fields.items() if len(part) != rows}
+        kept = {name: part for name, part in fields.items() if name not in self._left_out}
         return kept or {name: part for name, part in fields.items() if len(part) == _count_rows(fields, None)}
 
 
@@ -64,6 +66,14 @@ def _opened(value: Any) -> Any:
     if hasattr(value, "to_dict"):
         return value.to_dict()
     return {name: part for name, part in getattr(value, "__dict__", {}).items() if not name.startswith("_")} or value
+
+
+def _on_host(part: Any) -> Any:
+    """Convert a tensor once, since each question to one takes many times as long as one to an array."""
+    if type(part) is np.ndarray:
+        return part
+    part = arrays.sparse_rows_as_bytes(_opened(part))
+    return arrays.host_view(part) if hasattr(part, "__dlpack__") else part
 
 
 def _is_field(value: object) -> bool:
@@ -93,7 +103,7 @@ def _transposed(samples: list[Any]) -> Mapping[Any, Any]:
 
 def _flattened(container: Any, rows: int | None, prefix: str = "") -> Iterator[tuple[str, Any]]:
     items = container.items() if isinstance(container, Mapping) else enumerate(container)
-    parts = {f"{prefix}{key}": arrays.sparse_rows_as_bytes(_opened(part)) for key, part in items}
+    parts = {f"{prefix}{key}": _on_host(part) for key, part in items}
     parts = {name: part for name, part in parts.items() if _is_field(part)}
     sizes = {len(part) for part in parts.values() if hasattr(part, "shape")}
     sizes = {rows} if rows else sizes or {len(part) for part in parts.values() if not isinstance(part, Mapping)}
@@ -103,6 +113,10 @@ def _flattened(container: Any, rows: int | None, prefix: str = "") -> Iterator[t
             yield from _flattened(part, rows, f"{name}.")
         else:
             yield name, part
+
+
+def _marks_steps(name: str) -> bool:
+    return name.endswith(("attention_mask", "position_ids", "_offsets", "_lengths"))
 
 
 def _shape(part: Any) -> tuple[int, ...]:

@@ -58,10 +58,12 @@ class Fingerprinter:
             self._input_names = _input_names(chosen) if self._key is None else list(hashes)
         inputs = joined(hashes[name] for name in self._input_names)
         if self._label is None:
-            labels = next((fields[name] for name in LABEL_NAMES if name in fields), None)
+            name = next((name for name in LABEL_NAMES if name in fields), "")
+            is_hashed = chosen is fields and getattr(fields.get(name), "ndim", 0) == 1
+            classes = hashes[name] if is_hashed else _class_hashes(fields.get(name), len(whole))
         else:
-            labels = _pick(minibatch, self._label, "label")
-        return Fingerprints(whole, inputs, _class_hashes(labels, len(whole)), sum(map(_size, chosen.values())))
+            classes = _class_hashes(_pick(minibatch, self._label, "label"), len(whole))
+        return Fingerprints(whole, inputs, classes, sum(map(_size, chosen.values())))
 
 
 def _pick(minibatch: Any, choice: Selector, option: str) -> Any:

@@ -20,12 +20,12 @@ def shares(reading: Reading, *, counts_padding: bool) -> Observation:
     overlap = max(map(reading.overlap, range(len(reading.epochs))))
     if not overlap:
         return Observation("ranks", "ok", "No row is served by two ranks.")
-    text = f"{overlap} rows are served by a rank although another serves them too."
+    text = f"The ranks serve {overlap} row{'s' * (overlap > 1)} that another rank serves too."
     if is_padded(reading):
         if not counts_padding:
-            return Observation("ranks", "ok", f"{text} They are padding, which levels the ranks.", overlap)
+            return Observation("ranks", "ok", f"{text} That is padding, which levels the ranks.", overlap)
         if reading.design.marks_padding:
-            advice = "They are padding, which Accelerate's gather_for_metrics leaves out, but a plain sum does not."
+            advice = "That is padding, which Accelerate's gather_for_metrics leaves out, but a plain sum does not."
             return Observation("ranks", "unknown", f"{text} {advice}", overlap)
         advice = "The shares are padded, so a metric counts those rows twice, and changes with the number of ranks."
         return Observation("ranks", "problem", f"{text} {advice}", overlap)

@@ -31,10 +31,11 @@ def host_view(value: Any) -> NDArray[Any]:
     if isinstance(value, list | tuple):
         return host_copy(value)
     if hasattr(value, "detach"):
-        value = value.detach().cpu()
+        if value.requires_grad or not value.is_cpu or value.is_conj() or value.is_neg():
+            value = value.detach().cpu().resolve_conj().resolve_neg()
         value = value.float() if dtype_name(value) == "bfloat16" else value
         # NumPy's view of a tensor would forbid its owner to resize it.
-        return np.from_dlpack(value.resolve_conj().resolve_neg())
+        return np.from_dlpack(value)
     return np.asarray(value.get() if framework(value) == "cupy" else value)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from reader.support.forks import PerProcess
 from reader.testing.audit import hooks
+from reader.testing.audit.design import data_of, is_a
 from reader.testing.watch.watcher import Watcher
 
 BEGUN, SAVED = ".begun", ".history"
@@ -22,6 +23,8 @@ class _Listener:
 
     def __call__(self, loader: Any) -> hooks.Observer | None:
         if multiprocessing.current_process().daemon:  # A loader's worker, whose reading its parent sees.
+            return None
+        if is_a(data_of(loader), "ConverterIterableDataset"):  # Keras wraps the user's loader anew for each epoch.
             return None
         return self._watcher.get(self._start).follow(loader)
 

@@ -45,7 +45,9 @@ def run_script(arguments: list[str]) -> tuple[int, WatchReport | None]:
             pickle.loads(path.read_bytes()) for path in sorted(shared.glob(f"*/*{SAVED}"), key=lambda p: p.name)
         ]
         lost = sum(len(_unsaved(folder)) for folder in shared.iterdir())
-        return status, judge(histories, [f"{lost} process(es) left no record of what they read."] if lost else [])
+        notes = [f"{lost} process(es) left no record of what they read."] if lost else []
+        notes += [f"The script exited with {status}, so this covers only what it had read by then."] if status else []
+        return status, judge(histories, notes)
     finally:
         if rank and own.exists():
             (own / "done").touch()
