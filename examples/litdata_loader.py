@@ -30,3 +30,7 @@ def distributed(features, labels, folder, files, batch_size, shuffle, drop_last,
             written(features, labels, folder, files)
     torch.distributed.barrier()
     return make(features, labels, folder, files, batch_size, shuffle, drop_last, seed, 0)
+
+
+def one_chunk(features, labels, folder, batch_size, shuffle, drop_last, seed):
+    return make(features, labels, folder, 1, batch_size, shuffle, drop_last, seed, 0)

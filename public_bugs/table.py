@@ -52,8 +52,15 @@ CURRENT = {
     "litdata": Row(
         "litdata==0.2.78",
         "examples/litdata_loader.py:make",
-        "resume:state_forgets_restore",
+        "resume:shuffle_not_saved",
         f"{STREAMING} --max-samples 300",
+        complete=True,
+    ),
+    "litdata-one-chunk": Row(
+        "litdata==0.2.78",
+        "examples/litdata_loader.py:one_chunk",
+        "coverage:dropped_before_shuffle",
+        "--max-samples 300 --only coverage",
         complete=True,
     ),
     "litdata-ranks": Row(
@@ -66,7 +73,7 @@ CURRENT = {
     "mosaic": Row(
         "mosaicml-streaming==0.13.0",
         "examples/mosaic_loader.py:make",
-        "leaks:workers_not_stopped",
+        "resume:skip_outlives_epoch resume:shuffle_not_saved leaks:workers_not_stopped",
         f"{STREAMING},fresh_epochs --max-samples 300",
         complete=True,
     ),
