@@ -94,12 +94,12 @@ class Dataset(keras.utils.PyDataset):  # type: ignore[misc]
         return 1
 
     def on_epoch_begin(self) -> None:
-        """Take the epoch from `fit`, whose `initial_epoch` so resumes a run. A later `fit` goes on from the last."""
-        epoch, loop = _keras_locals("fit", "evaluate", "predict").get("epoch"), _keras_locals("_enumerate_iterator")
-        if epoch is None:
+        """Take the epoch from `fit`, whose `initial_epoch` so resumes a run. A later one from 0 goes on instead."""
+        call, loop = _keras_locals("fit", "evaluate", "predict"), _keras_locals("_enumerate_iterator")
+        if (epoch := call.get("epoch")) is None:
             return
         with self._lock:
-            self._epoch = max(epoch, self._first_untrained)
+            self._epoch = epoch if call["initial_epoch"] else max(epoch, self._first_untrained)
             self._first_untrained = self._epoch + 1
         iterator = loop["self"]
         if iterator.steps_per_epoch not in (None, len(self)):

@@ -2,10 +2,10 @@
 
 import importlib
 import sys
+from types import FrameType
+from typing import Any
 
 from reader.errors import ArgumentError
-
-_LIGHTNING = ("lightning.", "lightning_fabric.", "pytorch_lightning.")
 
 
 def caller(depth: int = 1) -> str:
@@ -14,9 +14,17 @@ def caller(depth: int = 1) -> str:
     return name
 
 
-def greet_lightning(module: str) -> None:
-    """Lightning asks each loader for its length before it reads from it, and is adapted then."""
-    if module.startswith(_LIGHTNING):
+def calling_object(module: str) -> Any:
+    """The `self` of the nearest method of this module that led here, if any."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_globals.get("__name__") != module:
+        frame = frame.f_back
+    return frame and frame.f_locals.get("self")
+
+
+def greet_lightning() -> None:
+    """Adapt Lightning, if it is loaded. It asks each loader for its length before it reads from it."""
+    if "lightning.pytorch" in sys.modules or "pytorch_lightning" in sys.modules:
         importlib.import_module("reader.trainers.lightning").install()
 
 
@@ -24,7 +32,7 @@ class BareLoader:
     """A base for loaders that are no `DataLoader`, and that Accelerate would so pass over in silence."""
 
     def _greet(self, module: str) -> None:
-        greet_lightning(module)
+        greet_lightning()
         if module.startswith("transformers.trainer"):
             raise _needs_data_loader("Hugging Face's Trainer")
 

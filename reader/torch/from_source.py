@@ -30,7 +30,9 @@ def _open_reader(loader: Any, *, prefetches: bool) -> DataReader:
             options |= {"workers": "process", "persistent_workers": loader.persistent_workers}
             options |= {"num_workers": loader.num_workers} if source.access.medium is Medium.USER_CODE else {}
     size = loader.batch_size if prefetches else 1
-    return DataReader(source, size, count="rows", transforms=loader.transforms, output="torch", shard=(0, 1), **options)
+    return DataReader(
+        source, size, count="rows", transforms=loader._transforms, output="torch", shard=(0, 1), **options
+    )
 
 
 def _shaped_like_items(loader: Any, reader: DataReader) -> Callable[[Minibatch], Any]:
@@ -55,6 +57,10 @@ def _unchanged(minibatch: Minibatch) -> Any:
 class _Count(Progress):
     def __init__(self, sizes: list[int], batches: int) -> None:
         self.sizes, self.batches = sizes, batches
+
+    def rows(self) -> int:
+        length, size = self.sizes
+        return min(size, length - (self.batches - 1) * size)
 
     def state(self) -> dict[str, Any]:
         return {"batches": self.batches, "sizes": self.sizes}

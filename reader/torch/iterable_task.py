@@ -87,6 +87,8 @@ class TakeBatch:
         if self._iterator is self._dataset:
             del self._holders["iterator"]
         self._holders = {name: holder for name, holder in self._holders.items() if hasattr(holder, "load_state_dict")}
+        if _has_shuffle_buffer(getattr(self._dataset, "_ex_iterable", None)):
+            self._holders = {}
         if "iterator" in saved:
             self._holders["iterator"].load_state_dict(saved["iterator"])
         if saved:
@@ -138,3 +140,9 @@ class TakeBatch:
         whole = item_digest(items) if any(any(column) for column in columns) else None
         digests = [item_digest(column) if len(set(column)) > 3 else None for column in columns]
         return Opening([whole, *digests], not self._is_suspect, self._first_states)
+
+
+def _has_shuffle_buffer(step: Any) -> bool:
+    """Whether a Hugging Face stream has one. Its state leaves the buffer's rows out, so it is replayed instead."""
+    inner = getattr(step, "ex_iterables", None) or [getattr(step, "ex_iterable", None)]
+    return step is not None and ("BufferShuffled" in type(step).__name__ or any(map(_has_shuffle_buffer, inner)))

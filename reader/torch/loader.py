@@ -103,7 +103,8 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         )  # fmt: skip
         if transforms and isinstance(dataset, IterableDataset):
             raise ArgumentError("transforms= needs a source or a map-style data set, but this one is iterable.")
-        self.transforms = transforms
+        greet_lightning()  # Here too, for a subclass with its own `__len__`.
+        self.transforms = self._transforms = transforms  # A subclass may use the public name for its own.
         self.groups_batches = prefetch_factor is None or isinstance(prefetch_factor, _Default)
         if self.groups_batches and num_workers:
             self.prefetch_factor: int = _Default(self.prefetch_factor)
@@ -126,7 +127,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         return iterator
 
     def __len__(self) -> int:
-        greet_lightning(caller())
+        greet_lightning()
         length: int = super().__len__()
         return length
 
@@ -224,6 +225,10 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         self._loaded, self._current, self._may_be_spent = None, None, False
         randomness.announce(self)
 
+    def _latest_rows(self) -> int | None:
+        """How many items the latest batch was made of, if that is known."""
+        return self._current.progress.rows() if self._current and self._current.progress.batches else None
+
     def _skip(self, batches: int) -> None:
         """Have the next pass start after so many of its batches, unless a loaded state already says so."""
         self._current = None
@@ -237,7 +242,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         if isinstance(self.dataset, IterableDataset):
             return IterablePass
         is_source = hasattr(self.dataset, "streams") and not hasattr(self.dataset, "__getitem__")
-        if not (self.transforms or is_source):
+        if not (self._transforms or is_source):
             return MapPass
         from reader.torch.from_source import ReaderPass, SampledPass  # Only now, since it loads Numba.
 

@@ -57,6 +57,10 @@ class Progress(ABC):
 
     batches = 0
 
+    def rows(self) -> int | None:
+        """How many items the latest batch was made of, if that is known."""
+        return None
+
     @abstractmethod
     def state(self) -> dict[str, Any]:
         """What a new pass needs to go on from here."""

@@ -1,10 +1,11 @@
 """All the generators that decide a loader's passes, so that a state can say where they stood."""
 
+import inspect
 import random
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 import torch
@@ -41,7 +42,7 @@ def draws_only_at_first(loader: Any) -> bool:
 
 
 class Randomness:
-    """The first pass draws from the global generators as PyTorch's does, and later ones go on from there in private.
+    """The first pass draws from the global generators as PyTorch's does, and later ones from seeds of its own.
 
     So a state settles every later epoch, whatever else the training loop draws.
     """
@@ -99,9 +100,11 @@ class EpochRandomness(Randomness):
         super().__init__()
         self.seed, self.epoch = seed, epoch
         """`epoch` is that of the next pass."""
+        self._announced: int | None = None
 
     def begin(self, loader: Any) -> None:
-        self.announce(loader)
+        if self._announced != self.epoch:  # Otherwise what the user has told them since stands.
+            self.announce(loader)
         seed = mixed(self.seed, self.epoch)
         self._private.seed(seed)
         for index, generator in enumerate(_held_generators(loader)):
@@ -110,8 +113,9 @@ class EpochRandomness(Randomness):
 
     def announce(self, loader: Any) -> None:
         """Tell the next epoch's number to the samplers and the data set that ask for it."""
+        self._announced = self.epoch
         for listener in (*samplers_of(loader), loader.dataset):
-            if callable(set_epoch := getattr(listener, "set_epoch", None)):
+            if _takes_one_argument(set_epoch := getattr(listener, "set_epoch", None)):
                 set_epoch(self.epoch)
 
     def at_start(self) -> Callable[[], dict[str, Any]]:
@@ -123,6 +127,14 @@ class EpochRandomness(Randomness):
     def load(self, loader: Any, state: Mapping[str, Any]) -> None:
         self.seed, self.epoch = state["seed"], state["epoch"]
         self.announce(loader)
+
+
+def _takes_one_argument(function: Any) -> TypeGuard[Callable[[int], object]]:
+    try:
+        inspect.signature(function).bind(0)
+    except TypeError:
+        return False
+    return True
 
 
 def randomness_for(state: Mapping[str, Any]) -> Randomness:

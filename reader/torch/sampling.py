@@ -61,6 +61,9 @@ class SamplerProgress(Progress):
             self.first = keys.keys
         self.batches, self.last = self.batches + 1, keys
 
+    def rows(self) -> int | None:
+        return len(self.last.keys) if self.last and type(self.last.keys) is list else None
+
     def state(self) -> dict[str, Any]:
         assert self.last is not None
         keys, _, stop, sampler_state = self.last

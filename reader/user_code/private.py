@@ -1,5 +1,6 @@
 """Lets an iterator of the user's draw from the global generators as if nobody else did."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ class PrivateGenerators:
         self._generators = global_generators()
         self._states: dict[str, Any] = {}
         self._origins: dict[str, bytes] = {}
+        self._used: set[str] = set()
         self.at_start: dict[str, Any] = {}
         """The states from which the calls since `begin` can be repeated."""
 
@@ -26,6 +28,11 @@ class PrivateGenerators:
         for generator in self._generators:
             if self._origins.get(generator.name) == generator.mark():
                 self.forget(generator.name)
+            elif generator.name in self._used & self._states.keys():
+                # The caller went on from this same state, so the next pass would repeat another loader's draws.
+                state = self._states[generator.name]
+                self._seed(generator, int.from_bytes(hashlib.sha256(repr(plain_state(state)).encode()).digest()[:8]))
+        self._used.clear()
         self.at_start = dict(self._states)
 
     def forget(self, name: str) -> None:
@@ -35,10 +42,13 @@ class PrivateGenerators:
     def seed(self, seed: int) -> None:
         """Go on from this seed, and no longer from anything of the caller's."""
         for generator in self._generators:
-            callers = generator.saved()[1]
-            generator.seed(seed)
-            self._states[generator.name] = generator.get_state()
-            generator.set_state(callers)
+            self._seed(generator, seed)
+
+    def _seed(self, generator: GlobalGenerator, seed: int) -> None:
+        callers = generator.saved()[1]
+        generator.seed(seed)
+        self._states[generator.name] = generator.get_state()
+        generator.set_state(callers)
 
     def state(self, names: set[str]) -> dict[str, Any]:
         """The states for the coming calls. Those of `names` that are still the caller's are taken over now."""
@@ -48,7 +58,7 @@ class PrivateGenerators:
         return {name: plain_state(state) for name, state in self._states.items()}
 
     def load(self, states: Mapping[str, Any]) -> None:
-        self._states, self._origins = dict(states), {}
+        self._states, self._origins, self._used = dict(states), {}, set()
 
     def call(self, function: Callable[[], Result]) -> Result:
         callers, marks = [generator.saved() for generator in self._generators], []
@@ -67,6 +77,7 @@ class PrivateGenerators:
         name, is_ours = generator.name, generator.name in self._states
         if moved:
             self._states[name] = generator.get_state()
+            self._used.add(name)
         if is_ours:
             generator.set_state(callers[1])
         elif moved:

@@ -264,3 +264,39 @@ def test_set_epoch_refuses_a_position_that_has_no_epoch():
     loader.load_state_dict(loader.state_dict())
     with pytest.raises(StateError, match="did not call set_epoch"):
         loader.set_epoch(0)
+
+
+def test_two_loaders_never_repeat_each_others_epochs():
+    torch.manual_seed(0)
+    loaders = [DataLoader(range(30), 30, shuffle=True) for _ in range(2)]
+    assert len({tuple(batch.tolist()) for _ in range(4) for loader in loaders for batch in loader}) == 8
+
+
+def test_the_users_own_names_are_left_alone():
+    class Rows(list):
+        epoch = None
+
+        def set_epoch(self, epoch):
+            self.epoch = epoch
+
+    class Loader(DataLoader):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.transforms = [str]
+
+    loader = Loader(rows := Rows(range(4)), 4)
+    loader.set_epoch(1)
+    rows.set_epoch(101)
+    assert ([batch.tolist() for batch in loader], rows.epoch) == ([[0, 1, 2, 3]], 101)
+    rows.set_epoch = lambda epoch, total: None
+    loader.set_epoch(2)
+
+
+def test_a_shuffled_hugging_face_stream_loses_no_buffered_row():
+    datasets = pytest.importorskip("datasets")
+    rows = datasets.Dataset.from_dict({"x": range(20)})
+    first, second = (DataLoader(rows.to_iterable_dataset().shuffle(0, buffer_size=5).map(dict), 2) for _ in range(2))
+    batches = iter(first)
+    next(batches)
+    second.load_state_dict(first.state_dict())
+    assert [batch["x"].tolist() for batch in second] == [batch["x"].tolist() for batch in batches]

@@ -23,7 +23,9 @@ def _grid(trainer, *kinds):
 
 
 CASES = [
-    *_grid("lightning", "reader", "reader of sequences", "items", "sequences", "source"),
+    *_grid("lightning", "reader", "reader of sequences", "items"),
+    Case("lightning", "sequences", True, 2),
+    Case("lightning", "source"),
     Case("lightning", "tuples", True),
     Case("lightning", "stream", True),
     Case("lightning", "stateful stream"),
@@ -32,8 +34,10 @@ CASES = [
     Case("lightning", "items", True, option="reloaded"),
     Case("lightning", "reader", option="estimated steps"),
     Case("lightning", "reader", True, option="64-true"),
-    *_grid("trainer", "items", "sequences", "source"),
+    *_grid("trainer", "items", "sequences"),
+    Case("trainer", "source", True),
     Case("trainer", "own sampler", True),
+    Case("trainer", "items", True, option="counts tokens"),
     *_grid("accelerate", "items", "sequences", "source"),
     Case("accelerate", "items", True, option="stateful"),
     Case("accelerate", "items", True, option="seedable"),
@@ -41,6 +45,7 @@ CASES = [
     Case("accelerate", "items", True, option="dispatched", rows=24),
     Case("accelerate", "stream", rows=24),
     Case("accelerate", "stateful stream", option="stateful", rows=24),
+    Case("lightning", "items", True, option="logs each step", rows=7, batch_size=1),
     # With batches of one, a rank can be left with no row for its last step.
     *(Case(trainer, "items", True, 2, rows=7, batch_size=1) for trainer in ("lightning", "trainer", "accelerate")),
 ]

@@ -88,17 +88,30 @@ def test_ranks_get_each_row_once_in_order_and_in_equal_steps():
 
     from reader.trainers.accelerate.shares import UnpaddedShard
 
-    for rows, size, ranks, split in itertools.product(range(26), (1, 2, 3), (1, 2, 3, 4), (False, True)):
+    for rows, size, ranks, split in itertools.product(range(26), (1, 2, 3, 5), (1, 2, 3, 4), (False, True)):
         batches = BatchSampler(range(rows), size * ranks if split else size, False)
         shards = [UnpaddedShard(batches, ranks, rank, split) for rank in range(ranks)]
         dealt = [batch for step in zip(*shards, strict=True) for batch in step]
         assert len(dealt) == ranks * len(shards[0])
         assert all(0 < len(batch) <= size for batch in dealt)
         assert [row for batch in dealt[: len(dealt) - shards[0].fillers] for row in batch] == list(range(rows))
+        assert size < 4 or ranks == 1 or rows < 2 * ranks or min(map(len, dealt)) > 1, "batch normalisation would raise"
         assert not shards[0].fillers or size == 1 or rows < ranks
 
 
-def trainer_of(loader, folder):
+def test_a_state_from_after_a_break_goes_on_either_way(accelerator, tmp_path):
+    def resumed(skipped):
+        accelerator.load_state(tmp_path)
+        return values(accelerator.skip_first_batches(prepared, skipped))
+
+    whole = accelerator.prepare(noisy())
+    first, second, prepared = values(whole), values(whole), accelerator.prepare(noisy())
+    list(itertools.islice(prepared, 2))
+    accelerator.save_state(tmp_path)
+    assert (resumed(0), resumed(2)) == (second, first[2:])
+
+
+def trainer_of(loader, folder, **options):
     import transformers
 
     from tests.trainers.loaders import Network
@@ -107,7 +120,42 @@ def trainer_of(loader, folder):
         def get_train_dataloader(self):
             return loader(self.accelerator)
 
-    return Trainer(Network(), transformers.TrainingArguments(folder, use_cpu=True, save_strategy="no"))
+        get_test_dataloader = get_eval_dataloader = lambda self, _: loader(self.accelerator)
+
+    return Trainer(Network(), transformers.TrainingArguments(folder, use_cpu=True, save_steps=1, **options))
+
+
+@pytest.mark.parametrize("accumulates", [1, 2])
+def test_the_trainer_resumes_a_stream_with_no_length_in_any_pass(tmp_path, accumulates):
+    import torch
+
+    from reader.torch import DataLoader
+    from tests.trainers.loaders import Stream
+
+    def seen(checkpoint=None):
+        options = {"max_steps": 7, "gradient_accumulation_steps": accumulates}
+        trainer = trainer_of(lambda own: own.prepare(DataLoader(Stream(range(5)), 2)), tmp_path, **options)
+        torch.rand(checkpoint or 0)  # What the script draws first must not matter.
+        trainer.train(resume_from_checkpoint=checkpoint and tmp_path / f"checkpoint-{checkpoint}")
+        return trainer.model.seen
+
+    whole = seen()
+    for step, done in enumerate([1, 2, 3, 4, 5, 6] if accumulates == 1 else [2, 3, 5, 6, 8, 9], 1):
+        assert seen(step) == whole[done:]
+
+
+def test_predictions_that_are_single_floats_stay_as_they_are(tmp_path):
+    import torch
+
+    from reader.torch import DataLoader
+
+    def flat(ids):
+        return {"x": torch.zeros(3 * len(ids)), "id": torch.tensor(ids)}
+
+    trainer = trainer_of(lambda own: own.prepare(DataLoader(range(7), 2, collate_fn=flat)), tmp_path)
+    trainer.prediction_step = lambda model, inputs, *_, **__: (inputs["id"].float().mean(), inputs["id"].float(), None)
+    result = trainer.predict([])
+    assert (result.predictions.tolist(), result.metrics["test_loss"]) == (list(range(7)), 3)
 
 
 @pytest.mark.parametrize("view", [lambda reader: reader, DataReader.tuples], ids=["minibatches", "tuples"])

@@ -53,7 +53,8 @@ def test_each_evaluation_counts_each_row_once(run):
     for of_each_rank in (wholes, *resumed):
         for shares in zip(*of_each_rank, strict=True):
             rows = shares[0].get("all") or [row for share in shares for row in share["own"]]
-            assert sorted(rows) == list(range(case.rows))
+            # A step with a collective must be run on every rank, and so may see a filler.
+            assert sorted(set(rows) if case.option == "logs each step" else rows) == list(range(case.rows))
             assert [share["mean"] for share in shares] == pytest.approx([(case.rows - 1) / 2] * len(logs))
 
 

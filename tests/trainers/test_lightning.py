@@ -2,7 +2,7 @@
 
 import pytest
 
-from reader import DataReader, StateError
+from reader import DataReader, Pad, StateError, sources
 from tests.support import counting, ids_of
 
 pytestmark = pytest.mark.peers
@@ -26,11 +26,15 @@ def fit(request, tmp_path):
             return self.weight.sum()
 
         def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters(), 0.1)
+            return self.optimise(self) if self.optimise else torch.optim.SGD(self.parameters(), 0.1)
 
-    def fit(loader, after=None, **options):
+        def validation_step(self, batch, index):
+            self.log("flat", 1.0, batch_size=1)
+
+    def fit(loader, after=None, validation=None, optimise=None, **options):
         trainer, module = lightning.Trainer(default_root_dir=tmp_path, **QUIET, **options), Module()
-        trainer.fit(module, loader, ckpt_path=after and after.checkpoint_callback.best_model_path)
+        module.optimise = optimise
+        trainer.fit(module, loader, validation or [], ckpt_path=after and after.checkpoint_callback.best_model_path)
         return module.seen, trainer
 
     return fit
@@ -116,3 +120,50 @@ def test_workers_change_no_batch(fit, persistent):
 
     first, trainer = run(2, max_steps=7)
     assert first + run(1, trainer, max_epochs=3)[0] == run(0, max_epochs=3)[0]
+
+
+def test_one_loader_may_train_and_validate(fit):
+    import torch
+
+    from reader.torch import DataLoader
+
+    def run(after=None, **options):
+        torch.manual_seed(0)
+        loader = DataLoader(range(8), 2, shuffle=True)
+        seen, trainer = fit(loader, after, loader, val_check_interval=1, num_sanity_val_steps=0, **options)
+        return [batch.tolist() for batch in seen], trainer
+
+    first, trainer = run(max_steps=3)
+    assert first + run(trainer, max_epochs=2)[0] == run(max_epochs=2)[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_schedule_of_the_estimated_length_is_long_enough(fit, seed):
+    import torch
+
+    def one_cycle(module):
+        optimiser = torch.optim.SGD(module.parameters(), 0.1)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1, module.trainer.estimated_stepping_batches)
+        return [optimiser], [{"scheduler": schedule, "interval": "step"}]
+
+    data = sources.arrays(x=[[1.0] * (1 + i * 7 % 11) for i in range(30)])
+    train = DataReader(data, 20, seed=seed, output="torch", transforms={"x": Pad()})
+    seen, trainer = fit(train, optimise=one_cycle, max_epochs=8)
+    assert 0 <= trainer.estimated_stepping_batches - len(seen) < 8
+
+
+def test_a_plateau_is_seen_in_an_epoch_that_was_resumed(fit):
+    import torch
+
+    def plateau(module):
+        optimiser = torch.optim.SGD(module.parameters(), 1)
+        schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.5, patience=0)
+        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "monitor": "flat"}}
+
+    def run(after=None, **options):
+        return fit(reader(), after, reader(), plateau, **options)[1]
+
+    rates = [
+        own.optimizers[0].param_groups[0]["lr"] for own in (run(max_epochs=4), run(run(max_steps=6), max_epochs=4))
+    ]
+    assert rates == [0.125, 0.125]

@@ -64,7 +64,7 @@ def check_epochs(make):
     assert seen == expected(make, *range(EPOCHS))
     assert all(history[f"{part}counts {i}"] == [1] * EPOCHS for part in ("", "val_") for i in range(ROWS))
     assert fit(model, data)[0] == expected(make, EPOCHS)
-    assert fit(model, Dataset(make()), initial_epoch=2, epochs=4)[0] == expected(make, 2, 3)
+    assert fit(model, data, initial_epoch=2, epochs=4)[0] == expected(make, 2, 3)
 
 
 def check_the_rest():

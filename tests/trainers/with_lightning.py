@@ -49,8 +49,11 @@ class Module(lightning.LightningModule):
 
     def validation_step(self, batch, index):
         outputs = self.outputs(batch)
+        on_step = self.case.option == "logs each step"
         self.evaluated += outputs["ids"].tolist()
-        self.log("mean", outputs["loss"], batch_size=len(outputs["ids"]), sync_dist=True)
+        self.log(
+            "mean", outputs["loss"], batch_size=len(outputs["ids"]), sync_dist=True, on_step=on_step, on_epoch=True
+        )
 
     def on_validation_end(self):
         if not self.trainer.sanity_checking:
@@ -71,7 +74,7 @@ class SaveEverywhere(lightning.Callback):
 
     def save(self, hook, trainer, module):
         name = f"{hook} after {len(module.network.seen)}"
-        if name not in self.saved and trainer.current_epoch < 2 and not trainer.sanity_checking:
+        if name not in self.saved and trainer.current_epoch in ((1,) if "batch" in hook else (0, 1)):
             self.saved[name] = self.folder / f"{len(self.saved)}.ckpt", len(module.network.seen)
             trainer.save_checkpoint(self.saved[name][0])
 

@@ -15,6 +15,10 @@ class Ours(Trainer):
 
     def prediction_step(self, model, inputs, *arguments, **options):
         outputs = model(**inputs)
+        if self.case.option == "counts tokens":  # As the Trainer scales a language model's loss.
+            inputs["labels"] = inputs["id"]
+            tokens = self._get_num_items_in_batch([inputs], self.args.device)
+            outputs["loss"] = inputs["id"].sum() / tokens * self.args.world_size
         return outputs["loss"].detach(), outputs["ids"], outputs["ids"]
 
 
@@ -67,6 +71,6 @@ def run(case, folder):
             "reads": len(READ),
         }
         for step, done in saved.items()
-        if whole["seen"][done - 1][0] < 2
+        if step == 1 or 1 in [epoch for epoch, *_ in whole["seen"][done - 1 : done + 1]]
     ]
     return {**whole, "resumes": resumes}

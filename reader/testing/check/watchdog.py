@@ -4,6 +4,7 @@ A forked process is the safest place, and needs nothing to be picklable. Where f
 used, which survives a hang but not a segmentation fault.
 """
 
+import atexit
 import ctypes
 import faulthandler
 import gc
@@ -21,6 +22,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum, auto
+from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -183,7 +185,15 @@ def _run_in_child(
     with open(stack, "w") as file:
         faulthandler.enable(file, all_threads=False)
         faulthandler.register(signal.SIGUSR1, file, all_threads=False)
-        _send_results(work, heartbeat, sender)
+        _send_results(partial(_with_exit_hooks, work), heartbeat, sender)
+
+
+def _with_exit_hooks(work: Callable[[Heartbeat], Iterator[_Result]], heartbeat: Heartbeat) -> Iterator[_Result]:
+    """Some loaders remove their shared memory only at exit, and a forked process runs no such hooks."""
+    atexit._clear()  # The parent's own.
+    yield from work(heartbeat)
+    heartbeat.beat(math.inf)
+    atexit._run_exitfuncs()
 
 
 def _exit_with_parent(parent: int) -> None:

@@ -67,6 +67,7 @@ class Cause(StrEnum):
     SHUFFLE_NOT_SAVED = "the shuffle's generator or epoch is not part of the state, or is saved after it has moved on."
     STATE_COUNTS_PREFETCHED = "the state counts samples that were only prefetched or buffered."
     SKIP_OUTLIVES_EPOCH = "the loaded position is applied to later epochs too, as by workers that keep the state."
+    EMPTY_EPOCH_AFTER_RESTORE = "a state from after the loop still points at the end of that epoch."
     POSITION_NOT_RESTORED = "the position is saved too early, or is not restored."
     STATE_TIED_TO_RANKS = "the state counts one rank's steps, and does not say how many ranks there were."
     STATE_TIED_TO_WORKERS = "the state counts steps of an order that depends on the number of workers."

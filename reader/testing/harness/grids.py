@@ -97,6 +97,7 @@ def required_cases(seed: int) -> list[Case]:
         Case(11, 2, num_workers=2, epoch_size=6),
         Case(11, 2, num_workers=2, files=3),
         Case(10, 2, world_size=2, files=3),
+        Case(10, 4, shuffle=True, seed=seed, mode="drop", files=1),
         Case(12, 4, duplicates=True),
         Case(30, 4, shuffle=True, seed=seed, duplicates=True),
         Case(30, 4, shuffle=True, seed=seed, mode="drop", duplicates=True),

@@ -145,6 +145,7 @@ def _read_and_save(
         return _Checkpoint(state, done + len(steps), epoch, after_loop, when, calls=how)
 
     first = saved("at once" if origin else "before the first minibatch")
+    calls += ["loader.state_dict()  # And again after each minibatch."] * saves
     checkpoints = [first._replace(epoch=origin.epoch, after_loop=origin.after_loop) if origin else first]
     # Saved on an epoch's last minibatch, a loader may give that epoch's empty rest, or go straight on to the next.
     at_edge = origin is not None and reference[done].epoch > origin.epoch
@@ -176,8 +177,8 @@ def _check_restore(
     with trial.collect(), trial.catch_loader_errors():
         found, checkpoints = _read_and_save(trial, rank, checkpoint, reference, saves=saves)
         for violation in _differences(trial, checkpoint, found, reference[checkpoint.steps :]):
-            with trial.collect():
-                raise violation
+            with trial.collect():  # With no saving, this restore was right.
+                raise Violation(violation.what, Cause.SAVING_ADVANCES_LOADER) if saves else violation
     return checkpoints if len(trial.violations) == known else None
 
 
@@ -188,6 +189,10 @@ def _differences(trial: Trial, checkpoint: _Checkpoint, found: list[_Step], want
         if ours == theirs:
             continue
         restored, uninterrupted = [step.ids for step in ours], [step.ids for step in theirs]
+        if checkpoint.after_loop and not restored and epoch == wanted[0].epoch and len(found) > 0:
+            what = f"Saved {checkpoint.describe()}, the restored loader first gives an empty epoch."
+            yield Violation(what, Cause.EMPTY_EPOCH_AFTER_RESTORE)
+            return  # All later epochs are shifted by it.
         if restored == uninterrupted:
             what = f"Saved {checkpoint.describe()}, the restored loader has other augmentation draws in epoch {epoch}."
             yield Violation(what, Cause.AUGMENTATION_NOT_SAVED)

@@ -60,7 +60,7 @@ def _check_declared_design(trial: Trial) -> None:
     if case.samples < _LARGE or case.window or case.world_size > 1:
         raise CannotTell("needs many samples on one rank, under the declared design")
     orders = list({ids.tobytes(): ids for ids in itertools.islice(_independent_orders(trial), _LARGE_ORDERS)}.values())
-    if trial.draws_with_replacement:
+    if trial.draws_with_replacement and "block_shuffle" not in trial.allow:  # Whole blocks come in clumps.
         ids = np.concatenate(orders)
         counts = np.bincount(ids[ids >= 0], minlength=case.samples)
         if is_nonuniform(counts, case.samples - 1) or is_nonuniform(counts.reshape(_BINS, -1).sum(1), _BINS - 1):

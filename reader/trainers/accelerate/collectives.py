@@ -1,7 +1,7 @@
 """Gets ranks with unequal numbers of rows through Accelerate's gathering and its backward pass."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -31,11 +31,23 @@ def gather(original: Callable[..., Any], accelerator: Any, tensor: Any) -> Any:
     """Loops weight a batch's loss with `loss.repeat(batch_size)`, which counts rows that a short batch lacks."""
     loader = accelerator.gradient_state.active_dataloader
     is_for_metrics = isinstance(loader, Prepared) and sys._getframe(2).f_code.co_name == "gather_for_metrics"
-    if is_for_metrics and torch.is_tensor(tensor) and tensor.ndim == 1 and tensor.is_floating_point():
-        is_repeated = len(tensor) == loader.usual_rows() or caller(3) == "transformers.trainer"
-        if is_repeated and (rows := loader.rows()) not in (None, len(tensor)):
-            tensor = tensor[:1].repeat(rows)
+    if is_for_metrics and loader.rows and torch.is_tensor(tensor) and tensor.ndim == 1 and tensor.is_floating_point():
+        loop = sys._getframe(3)
+        if caller(3) == "transformers.trainer":
+            # Its variable holds the batch's one loss only until that has been gathered.
+            if getattr(loop.f_locals.get("losses"), "ndim", None) == 0:
+                loss = original(accelerator, tensor[:1]).mean() if _shares_tokens(loop.f_locals) else tensor[0]
+                tensor = loss.repeat(loader.rows)
+        elif loader.rows < len(tensor) == loader.usual_rows() and bool((tensor == tensor[0]).all()):
+            tensor = tensor[: loader.rows]
     return original(accelerator, tensor)
+
+
+def _shares_tokens(loop: Mapping[str, Any]) -> bool:
+    """Whether the Trainer has scaled each rank's loss by its share of the tokens, so that only their mean is right."""
+    trainer = loop["self"]
+    counts_tokens = (trainer.model_accepts_loss_kwargs or trainer.compute_loss_func) and "labels" in loop["inputs"]
+    return bool(counts_tokens and trainer.args.average_tokens_across_devices)
 
 
 def backward(original: Callable[..., None], accelerator: Any, loss: Any, **options: Any) -> None:

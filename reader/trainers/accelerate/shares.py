@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from accelerate.data_loader import BatchSamplerShard
+from torch.utils.data import BatchSampler
 
 
 class UnpaddedShard(BatchSamplerShard):  # type: ignore[misc]
@@ -27,6 +28,8 @@ class UnpaddedShard(BatchSamplerShard):  # type: ignore[misc]
             step = following
         last = step + following
         wanted = len(last) + -len(last) % ranks
+        if type(self.batch_sampler) is BatchSampler:
+            last = _evened(last, wanted, ranks)
         while len(last) < wanted and (splittable := [i for i, batch in enumerate(last) if len(batch) > 1]):
             # The largest of the last step, and failing that of the step before.
             index = max(splittable, key=lambda i: (i >= wanted - ranks, len(last[i]), i))
@@ -39,3 +42,14 @@ class UnpaddedShard(BatchSamplerShard):  # type: ignore[misc]
         for batch in map(list, self.batch_sampler):
             size = self.batch_size // self.num_processes if self.split_batches else len(batch) or 1
             yield from (batch[start : start + size] for start in range(0, len(batch) or 1, size))
+
+
+def _evened(batches: list[list[Any]], wanted: int, ranks: int) -> list[list[Any]]:
+    """Spreads the last step's rows over the ranks, or the last two steps' if a batch would have one row.
+
+    Batch normalisation refuses a single row.
+    """
+    kept = wanted - ranks if sum(map(len, batches[wanted - ranks :])) >= 2 * ranks else 0
+    rows, count = [row for batch in batches[kept:] for row in batch], wanted - kept
+    pieces = (rows[-(-len(rows) * i // count) : -(-len(rows) * (i + 1) // count)] for i in range(count))
+    return batches[:kept] + [piece for piece in pieces if piece]

@@ -27,6 +27,8 @@ def _install(name: str) -> None:
     wrap(loops.fetchers._DataFetcher, "__next__", fitting.fetch)
     wrap(package.strategies.Strategy, "backward", fitting.backward)
     wrap(loops._EvaluationLoop, "reset", evaluation.reset)
+    wrap(loops._EvaluationLoop, "_evaluation_step", evaluation.step)
+    package.Trainer.num_training_batches = property(fitting.num_training_batches)
     for module in (loops.fit_loop, loops.evaluation_loop):
         wrap(module, "_set_sampler_epoch", _set_sampler_epoch)
     wrap(package.trainer.connectors.logger_connector.result._ResultMetric, "update", batches.update_metric)

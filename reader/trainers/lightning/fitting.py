@@ -1,6 +1,7 @@
 """Keeps the training loaders in step with Lightning's fit loop: their epochs, their lengths and their states."""
 
 import math
+import sys
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -62,10 +63,9 @@ class Training:
         done = batches.current.processed if loop.restarting else 0
         limits = list(self._combined.limits)
         for index, adapter in self.adapters.items():
-            steps = adapter.steps(epoch_to_serve(trainer, trainer.current_epoch), done)
-            limits[index] = limited(steps, trainer, type(trainer.state.stage).TRAINING)
+            limits[index] = self._limited(adapter.steps(epoch_to_serve(trainer, trainer.current_epoch), done))
         self._combined.limits = limits
-        steps = (min if self._combined._mode == "min_size" else max)(limits)
+        steps = self._joined(limits)
         if done and batches.is_last_batch:  # Only the epoch's end is left.
             fetcher.batches, fetcher.done, steps = [], True, done if fetcher.length else steps
         if fetcher.length is None or math.isinf(steps):
@@ -74,7 +74,29 @@ class Training:
         if isinstance(trainer.val_check_interval, float) and trainer.val_check_batch is not None:
             trainer.val_check_batch = max(1, int(steps * trainer.val_check_interval))
 
+    def mean_steps(self) -> int | float:
+        """The length of an average epoch, rounded up to whole steps of the optimiser."""
+        trainer, limits = self._loop.trainer, list(self._combined.limits)
+        total, epochs, accumulated = 0, max(trainer.max_epochs, 1), trainer.accumulate_grad_batches
+        for epoch in range(epochs):
+            for index, adapter in self.adapters.items():
+                limits[index] = self._limited(adapter.steps_in(epoch_to_serve(trainer, epoch)))
+            if math.isinf(steps := self._joined(limits)):
+                return steps
+            total += math.ceil(steps / accumulated)
+            if 0 <= trainer.max_steps <= total:
+                return int(trainer.max_steps * accumulated)
+        return int(math.ceil(total / epochs) * accumulated)
+
+    def _limited(self, steps: float) -> Any:
+        return limited(steps, self._loop.trainer, type(self._loop.epoch_loop.val_loop._stage).TRAINING)
+
+    def _joined(self, limits: list[float]) -> float:
+        return (min if self._combined._mode == "min_size" else max)(limits)
+
     def note_fetch(self, fetcher: Any) -> None:
+        if self._loop.restarted_mid_epoch:  # Or Lightning would not step plateau schedulers at this epoch's end.
+            self._loop._restarting = False
         # With `dataloader_iter` the user's step does the fetching, so all that was fetched has been trained on.
         self._take_snapshot(self._fetched + hasattr(fetcher, "prefetch_batches"))
 
@@ -122,6 +144,13 @@ def setup_data(original: Callable[..., None], loop: Any) -> None:
     original(loop)
     if training := _training(loop._combined_loader):
         training.begin_epoch()
+
+
+def num_training_batches(trainer: Any) -> Any:
+    """`estimated_stepping_batches` takes this for every epoch's length, and a schedule that is too short raises."""
+    training = _training(trainer.fit_loop._combined_loader)
+    is_estimate = training and sys._getframe(1).f_code.co_name == "estimated_stepping_batches"
+    return training.mean_steps() if training and is_estimate else trainer.fit_loop.max_batches
 
 
 def fetch(original: Callable[..., Any], fetcher: Any) -> Any:

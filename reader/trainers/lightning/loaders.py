@@ -40,6 +40,10 @@ class Adapter(ABC):
     def steps(self, epoch: int, done: int) -> float:
         """The length of the epoch that is about to be served, of which `done` steps lie behind."""
 
+    def steps_in(self, epoch: int) -> float:
+        """The length of any whole epoch."""
+        return _length(self.loader)
+
     def steps_to_evaluate(self) -> float:
         return _length(self.loader)
 
@@ -76,6 +80,9 @@ class ReaderAdapter(Adapter):
         if not done or cursor.epoch != epoch:  # Beside a longer loader, Lightning runs through several of its epochs.
             return len(self.loader)
         return done + sum(int(run.steps) for run in cursor.schedule.runs(epoch, cursor.position))
+
+    def steps_in(self, epoch: int) -> float:
+        return int(self.loader._cursor.schedule.steps(epoch))
 
     def snapshot(self) -> Callable[[], State]:
         return partial(self.loader._checkpoints.save, self.loader._cursor.state())
@@ -125,7 +132,7 @@ class DataLoaderAdapter(Adapter):
                 f"{len(batches.sampler.dataset)} row(s) cannot be evaluated on {len(self.seeds)} ranks without "
                 "counting some twice. Use fewer ranks, or a DataReader, whose shares may be empty."
             )
-        return _length(self.loader) - self._ends_with_filler()
+        return _length(self.loader)
 
     def is_filler(self, step: int) -> bool:
         return self._ends_with_filler() and step == len(self.loader) - 1

@@ -7,7 +7,7 @@ from torch.utils.data import BatchSampler
 
 
 class UnpaddedBatchSampler(BatchSampler):  # type: ignore[misc]
-    """As many batches as on the other ranks. Where the last would be empty, it takes a row from the one before."""
+    """As many batches as on the other ranks. Where the last would be too short, it takes a row from the one before."""
 
     @property
     def is_padded(self) -> bool:
@@ -23,5 +23,9 @@ class UnpaddedBatchSampler(BatchSampler):  # type: ignore[misc]
         batches: Iterable[list[Any]] = super().__iter__()
         if self.is_padded and not self.ends_with_filler:
             *others, last = batches
-            batches = [*others, last[:-1] or [others[-1].pop()]]
+            last.pop()
+            # Batch normalisation refuses a single row.
+            if not last or (len(last) == 1 and others and len(others[-1]) > 2):
+                last.insert(0, others[-1].pop())
+            batches = [*others, last]
         return iter(batches)
