@@ -11,7 +11,7 @@ from reader.support.machine import cores
 
 # These share one table of ratios, and the others print tables of their own.
 RATIOS = ("host", "loaders", "tables", "images", "sparse", "shards", "survey")
-SUITES = (*RATIOS, "memory", "checking", "lenet", "gpu")
+SUITES = (*RATIOS, "memory", "checking", "lenet", "watching", "gpu")
 
 
 def main():

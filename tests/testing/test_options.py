@@ -159,6 +159,18 @@ def test_a_factory_that_raises_gives_one_finding_and_one_that_declines_none():
     assert {"coverage", "order"} <= set(report.passed)
 
 
+def test_a_loader_that_raises_when_it_is_probed_is_never_ok():
+    def needs_workers(features, labels, batch_size, shuffle, seed, num_workers):
+        if not num_workers:
+            raise ValueError("persistent workers need workers")
+        return sound.Resumable(features, labels, batch_size, shuffle, seed)
+
+    assert check(needs_workers, only=["resume"], fixed={"batch_size": 2})["resume"].cases > 1
+    assert kinds(check(lambda features, labels: 1 / 0, only=["resume", "length"])) == [
+        "length:raises_ZeroDivisionError"
+    ]
+
+
 def test_a_folder_is_written_once_for_its_data_and_is_removed():
     written = []
 

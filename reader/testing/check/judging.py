@@ -9,7 +9,10 @@ from reader.testing.harness.factory import LoaderFactory
 from reader.testing.harness.probe import probe
 from reader.testing.harness.trial import Trial, describe_error, place_of
 from reader.testing.harness.violations import CannotTell, Violation
-from reader.testing.invariants.definition import Invariant
+from reader.testing.invariants.definition import Invariant, invariant
+
+READING = "only reading"
+"""This names a check of nothing but that the loader runs."""
 
 
 class Verdict(NamedTuple):
@@ -34,6 +37,7 @@ class LocalJudge:
 
     def __init__(self, factory: LoaderFactory, invariants: Iterable[Invariant]) -> None:
         self._factory, self._invariants = factory, {item.name: item for item in invariants}
+        self._invariants[READING] = invariant(_read)
         self._trials: dict[Case, Trial] = {}
 
     def probe(self) -> None:
@@ -53,3 +57,7 @@ class LocalJudge:
             trial.violations[-1].where = place_of(error)
         findings = [Finding.of(case, violation, self._factory.calls) for violation in trial.violations]
         return Verdict(findings, trial.notes, None if findings else undecided)
+
+
+def _read(trial: Trial) -> None:
+    trial.read(1)

@@ -11,13 +11,14 @@ import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
 
 from reader.testing import strategies
-from reader.testing.check.judging import Verdict
+from reader.testing.check.judging import READING, Verdict
 from reader.testing.check.outcome import Finding, Outcome
 from reader.testing.check.shrinking import shrink
 from reader.testing.harness import grids
 from reader.testing.harness.case import Case
 from reader.testing.harness.causes import Cause
 from reader.testing.harness.factory import LoaderFactory
+from reader.testing.harness.probe import PROBE_CASE
 from reader.testing.invariants.definition import NEEDS, Invariant
 
 
@@ -54,7 +55,7 @@ class Search:
         """`reported` says which earlier invariant has reported each way in which the loader breaks down."""
         capabilities = self._factory.capabilities | set(self._factory.fixed) - {"batch_size"}
         if unmet := [NEEDS[need] for need in invariant.needs if need not in capabilities]:
-            return Outcome(invariant.name, "skipped", reason=f"needs {' and '.join(unmet)}")
+            return self._skipped(invariant, unmet, reported)
         started, fixed = time.monotonic(), ", ".join(f"{k}={v!r}" for k, v in self._factory.fixed.items())
         outcome = Outcome(invariant.name, "skipped", reason=f"needs other settings than the fixed {fixed}")
         failures: dict[_Signature, list[Finding]] = {}
@@ -82,6 +83,14 @@ class Search:
             outcome.status, outcome.reason = "failed" if failures else "passed", ""
         outcome.seconds = time.monotonic() - started
         return outcome
+
+    def _skipped(self, invariant: Invariant, unmet: list[str], reported: dict[_Signature, str]) -> Outcome:
+        """A loader that does not run at all may well have what is needed, so that must not pass for a skip."""
+        if "unprobed" in self._factory.capabilities:
+            found = self._judge(READING, self._factory.adapt(PROBE_CASE), self._allow).findings
+            if new := [finding for finding in found if finding.signature not in reported]:
+                return Outcome(invariant.name, "failed", cases=1, findings=new)
+        return Outcome(invariant.name, "skipped", reason=f"needs {' and '.join(unmet)}")
 
     def _smallest(self, invariant: Invariant, found: list[Finding], verdicts: dict[Case, Verdict]) -> Finding:
         found, first = list(found), min(found, key=lambda finding: finding.case.complexity)

@@ -15,14 +15,21 @@ from reader.testing.harness.violations import CannotTell, LoaderFailure
 PROBE_CASE = Case(48, 4)
 _LARGE_SAMPLE_COUNT = 4099
 # For a factory that declines the usual case, or raises on it.
-_OTHER_CASES = (Case(48, 4, shuffle=True, mode="drop"), Case(1024, 32), Case(49, 7), Case(5, 1))
+_OTHER_CASES = (
+    Case(48, 4, shuffle=True, mode="drop"),
+    Case(1024, 32),
+    Case(49, 7),
+    Case(5, 1),
+    Case(48, 4, num_workers=2),
+)
 
 
 def probe(factory: LoaderFactory) -> None:
-    """Add to `factory.capabilities`. A loader that fails here will fail again, and the invariants report that."""
+    """Add to `factory.capabilities`. If the loader fails in every case here, that is "unprobed"."""
     if "epoch" in factory.capabilities or factory.options.before_epoch:
         factory.capabilities.add("epochs")
     factory.capabilities |= {"labels"} if factory.labelled else set()
+    has_failed = False
     for case in (PROBE_CASE, *_OTHER_CASES):
         trial = Trial(factory, factory.adapt(case))
         try:
@@ -31,8 +38,10 @@ def probe(factory: LoaderFactory) -> None:
         except LoaderFailure as failure:
             if isinstance(failure.__cause__, LoaderFormatError):
                 raise factory_error(f"The factory is not in the right form: {failure.__cause__}.") from None
+            has_failed = True
         except CannotTell:
             continue
+    factory.capabilities |= {"unprobed"} if has_failed else set()
     return None
 
 
