@@ -24,11 +24,17 @@ class Backend:
     """The limit on a block. It holds at least one minibatch all the same."""
     most_threads = 3
     """For gathering. More only queue for memory."""
+    sends_blocks = False
+    """Whether `send` does anything."""
 
     def __init__(self, plans: Plans) -> None:
         self.host_plans = plans
         self.pools: Mapping[str, BufferPool] = {}
         """Where the host must leave some streams."""
+
+    def send(self, block: Block) -> Block:
+        """Start the copy to the device of the block after the next. Otherwise `finish` does."""
+        return block
 
     def finish(self, context: BlockContext, block: Block) -> Block:
         """The block as it is served, from what the host made. Only the consumer's thread calls it."""

@@ -41,6 +41,7 @@ def open_backend(
     if export.gpu is not None and set(on_host) == set(plans):
         raise ArgumentError(f"device='cuda:{export.gpu}', but every stream is to stay on the host or holds no numbers.")
     names = [name for name, plan in plans.items() if name not in on_host and plan.stored_form == DENSE]
+    names = [name for name in names if export.keeps(plans[name].served.dtype)]
     if export.gpu is None or transforms_batches or not names:
         return Backend(plans)
     return CudaBackend(source, plans, names, mode, export)

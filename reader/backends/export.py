@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from reader.backends.cuda_streams import foreign, using
 from reader.backends.gpus import load_cupy
 from reader.backends.jax_hand_over import JaxHandOver
+from reader.backends.torch_upload import TorchUpload
 from reader.errors import ArgumentError, DataError, DeviceError
 from reader.minibatch import Minibatch
 from reader.sources.ragged import is_scipy_sparse
@@ -29,6 +30,12 @@ class Export:
 
     def __init__(self, gpu: int | None) -> None:
         self.gpu = gpu
+        self.current_cuda_stream: Callable[[], int] | None = None if gpu is None else self._stream_getter(gpu)
+        """Gives the handle of the CUDA stream that the consumer works on. It is called at every step."""
+
+    def _stream_getter(self, gpu: int) -> Callable[[], int]:
+        current = load_cupy().cuda.get_current_stream
+        return lambda: current(gpu).ptr
 
     def on_host(self) -> "Export":
         """The same framework, for streams that stay on the host."""
@@ -50,6 +57,10 @@ class Export:
             return value
         return converter(value.tocsr() if sparse else np.require(value, requirements=["C", "W"]))
 
+    def keeps(self, dtype: DType) -> bool:
+        """Whether no value of this type can wrap around. If not, `converter` must see them on the host."""
+        return True
+
     def empty(self, shape: tuple[int, ...], dtype: DType) -> tuple[Any, int]:
         """An array on the GPU for a kernel to fill, and its address."""
         array = load_cupy().empty(shape, dtype)
@@ -62,10 +73,6 @@ class Export:
     def close(self) -> None:
         """Let go of arrays that were held for the framework's sake."""
 
-    def current_cuda_stream(self) -> int:
-        """The handle of the CUDA stream that the consumer works on now."""
-        return int(load_cupy().cuda.get_current_stream(self.gpu).ptr)
-
     def on_consumers_cuda_stream(self) -> AbstractContextManager[object]:
         """Makes that CUDA stream CuPy's current one."""
         return nullcontext()
@@ -75,25 +82,32 @@ class TorchExport(Export):
     """Gives tensors, which on the host share the array's memory."""
 
     def __init__(self, gpu: int | None) -> None:
-        super().__init__(gpu)
         self._torch = framework("torch")
+        super().__init__(gpu)
+
+    @cached_property
+    def _upload(self) -> TorchUpload:
+        assert self.gpu is not None
+        return TorchUpload(self._torch, self.gpu)
+
+    def _stream_getter(self, gpu: int) -> Callable[[], int]:
+        # The public call builds an object, which takes longer than the rest of a step. Triton uses this one too.
+        return partial(self._torch._C._cuda_getCurrentRawStream, gpu)
 
     def converter(self, dtype: DType, *, sparse: bool) -> Callable[[Any], Any] | None:
         if not _holds_numbers(dtype):
             return None
-        special = _sparse_to_torch if sparse else _bfloat16_to_torch if dtype.name == "bfloat16" else None
-        on_host, gpu = partial(special, self._torch) if special else self._torch.from_numpy, self.gpu
-        return on_host if gpu is None else lambda rows: on_host(rows).to(f"cuda:{gpu}")
+        on_host = partial(_bfloat16_to_torch, self._torch) if dtype.name == "bfloat16" else self._torch.from_numpy
+        put = on_host if self.gpu is None else lambda rows: self._upload(on_host(rows))
+        return partial(_sparse_to_torch, self._torch, put) if sparse else put
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> tuple[Any, int]:
         """PyTorch's own memory, since `record_stream` does nothing for any other."""
         tensor = self._torch.empty(shape, dtype=getattr(self._torch, dtype.name), device=f"cuda:{self.gpu}")
         return tensor, tensor.data_ptr()
 
-    def current_cuda_stream(self) -> int:
-        return int(self._torch.cuda.current_stream(self.gpu).cuda_stream)
-
     def on_consumers_cuda_stream(self) -> AbstractContextManager[object]:
+        assert self.current_cuda_stream
         return using(cupy := load_cupy(), foreign(cupy, self.current_cuda_stream()))
 
 
@@ -113,6 +127,9 @@ class JaxExport(Export):
             return None
         put = self._put_unless_wrapped if dtype.kind in "iu" and dtype.itemsize == 8 else self._put
         return partial(_sparse_to_jax, put, self._put) if sparse else put
+
+    def keeps(self, dtype: DType) -> bool:
+        return dtype.kind not in "iu" or self._jax.dtypes.canonicalize_dtype(dtype) == dtype
 
     def _put_unless_wrapped(self, rows: Array) -> Any:
         narrowed = self._jax.dtypes.canonicalize_dtype(rows.dtype)
@@ -165,8 +182,8 @@ def _bfloat16_to_torch(torch: Any, array: Array) -> Any:
     return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
 
 
-def _sparse_to_torch(torch: Any, matrix: Any) -> Any:
-    parts = map(torch.from_numpy, (matrix.indptr, matrix.indices, matrix.data))
+def _sparse_to_torch(torch: Any, put: Callable[[Array], Any], matrix: Any) -> Any:
+    parts = map(put, (matrix.indptr, matrix.indices, matrix.data))
     return torch.sparse_csr_tensor(*parts, matrix.shape, check_invariants=False)
 
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Never, Protocol, TypeVar
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")
@@ -38,6 +38,24 @@ class Inline(Generic[Request, Result]):
 
     def close(self) -> None:
         pass
+
+
+def deferred(task: Callable[[], Result]) -> Callable[[], Result]:
+    """Run the task now. The function returned gives its result, or raises its error."""
+    try:
+        result = task()
+    except Exception as error:
+        return failure(error)
+    return lambda: result
+
+
+def failure(error: Exception) -> Callable[[], Never]:
+    """A function that raises the error, and then no longer holds it."""
+    return partial(_raise, [error])
+
+
+def _raise(error: list[Exception]) -> Never:
+    raise error.pop()
 
 
 def prefetched(submitted: Iterable[Result], depth: Callable[[], int]) -> Iterator[Result]:

@@ -86,13 +86,15 @@ def _run(job: int) -> None:
 
 
 @inline
-def _claim(queue: int) -> int:
-    """The oldest job that nobody has, or 0."""
+def _claim(queue: int, only: int) -> int:
+    """The oldest job that nobody has, or 0. Unless `only` is 0, it must be that one."""
     while True:
         turn = _poll(queue, _CLAIMED)
         if turn >= _get(queue, _POSTED):
             return 0
         job = _get(queue, _RING + turn % CAPACITY)
+        if only and job != only:
+            return 0
         if _swap_if(queue, _CLAIMED, turn, turn + 1):
             return job
 
@@ -121,7 +123,7 @@ def serve(queue: Array) -> None:
     idle = 0
     while idle < _SPINS:
         idle += 1
-        job = _claim(queue.ctypes.data)
+        job = _claim(queue.ctypes.data, 0)
         if job:
             _run(job)
             idle = 0
@@ -129,12 +131,12 @@ def serve(queue: Array) -> None:
 
 
 @kernel
-def help_until_done(queue: Array, awaited: Array) -> bool:
+def help_until_done(queue: Array, awaited: Array, takes_others: bool) -> bool:
     """Work rather than wait. False if `awaited` is taking so long that the caller had better sleep."""
     for _ in range(_SPINS):
         if not _get(awaited.ctypes.data, PENDING):
             return True
-        job = _claim(queue.ctypes.data)
+        job = _claim(queue.ctypes.data, types.int64(0 if takes_others else awaited.ctypes.data))
         if job:
             _run(job)
     return False
@@ -143,7 +145,7 @@ def help_until_done(queue: Array, awaited: Array) -> bool:
 @kernel
 def withdraw(queue: Array) -> None:
     """Mark every job that nobody has as done, without running it."""
-    job = _claim(queue.ctypes.data)
+    job = _claim(queue.ctypes.data, 0)
     while job:
         _set(job, PENDING, 0)
-        job = _claim(queue.ctypes.data)
+        job = _claim(queue.ctypes.data, 0)

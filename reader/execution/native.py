@@ -9,12 +9,14 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from reader.execution import job_queue
-from reader.execution.base import Request, Result
+from reader.execution.base import Request, Result, failure
 from reader.execution.threads import ThreadPool
 from reader.support.dtypes import Array
 from reader.support.forks import PerProcess
 
 _NAP_S = 1e-4
+# A consumer adds little to more workers, and while it fills a later block it cannot pass on those that are done.
+_MOST_HELPED = 3
 
 
 class Job:
@@ -53,10 +55,11 @@ class Job:
 class _Queue(NamedTuple):
     words: Array
     posted: deque[Job]
+    consumer_helps: bool
 
 
-def _new_queue() -> _Queue:
-    return _Queue(np.zeros(job_queue.QUEUE_SIZE, np.int64), deque())
+def _new_queue(workers: int) -> _Queue:
+    return _Queue(np.zeros(job_queue.QUEUE_SIZE, np.int64), deque(), workers <= _MOST_HELPED)
 
 
 class NativeExecutor(Generic[Request, Result]):
@@ -64,13 +67,14 @@ class NativeExecutor(Generic[Request, Result]):
 
     def __init__(self, record: Callable[[Request], tuple[Job, Result]], workers: int) -> None:
         self._record, self._pool, self._queue = record, ThreadPool(workers), PerProcess[_Queue]()
+        self._new_queue = partial(_new_queue, workers)
 
     def submit(self, request: Request) -> Callable[[], Result]:
-        queue = self._queue.get(_new_queue)
+        queue = self._queue.get(self._new_queue)
         try:
             job, result = self._record(request)
         except Exception as error:  # It belongs to this request's turn, and not to the one being served.
-            return partial(_raise, [error])
+            return failure(error)
         table = job.seal()
         queue.posted.append(job)
         if job_queue.post(queue.words, table, self._pool.count):
@@ -93,7 +97,7 @@ def _serve(queue: _Queue) -> None:
 
 
 def _wait(queue: _Queue, job: Job) -> None:
-    while not job_queue.help_until_done(queue.words, job.table):
+    while not job_queue.help_until_done(queue.words, job.table, queue.consumer_helps):
         time.sleep(_NAP_S)
     queue.posted.remove(job)
 
@@ -102,7 +106,3 @@ def _finish(queue: _Queue, job: Job, result: Result) -> Result:
     _wait(queue, job)
     job.check()
     return result
-
-
-def _raise(error: list[Exception]) -> Result:  # type: ignore[type-var]
-    raise error.pop()

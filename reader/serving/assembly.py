@@ -51,7 +51,7 @@ class StreamAssembler:
             return result.holding({name: exports.get(name, export).convert(rows) for name, rows in result.items()})
 
         self.at_hand_out: Callable[[Any, int], Any] | None = transformed if batch_transform else None
-        self.current_cuda_stream = None if export.gpu is None or batch_transform else export.current_cuda_stream
+        self.current_cuda_stream = None if batch_transform else export.current_cuda_stream
 
     def minibatches(self, schedule: Schedule, runs: list[Run], context: BlockContext, block: Block) -> list[Any]:
         columns = self._backend.finish(context, block)

@@ -48,7 +48,7 @@ class _Loop:
 
 
 class Cursor:
-    """Consumers pop from `ready` and call `refill` when it is empty, so a step costs no bookkeeping."""
+    """Consumers pop from `ready` and call `refill` when it is false, so a step costs no bookkeeping."""
 
     def __init__(self, pipeline: Pipeline, minibatch_size: int | None, epoch_size: int, rank: RankOption) -> None:
         self._pipeline, self._launcher = pipeline, Launcher()
@@ -67,7 +67,7 @@ class Cursor:
         self._runs: list[Run] = []
         self._paused_at = position
         """The position while there are no `_runs`."""
-        self.ready: list[Minibatch] = []
+        self.ready: list[Minibatch] = self._pipeline.new_ready()
         """The last minibatches of `_runs`, in reverse."""
         self._status = status, position
 
@@ -204,6 +204,8 @@ class Cursor:
         """Fill `ready`, or return False at the epoch's end. After an error, the next call tries the same minibatch."""
         if self._status[0] is Status.ENDED:
             return False
+        if len(self.ready):  # The pipeline has withdrawn them.
+            self.pause()
         coming, began = self._coming.get(self._serve), time.perf_counter()
         try:
             served = next(coming, None)

@@ -9,10 +9,11 @@ from reader.batching.schedule import Rank, Run, Schedule, positions_of, single_s
 from reader.batching.timeline import Timeline
 from reader.context import BlockContext
 from reader.errors import Unavailable
-from reader.execution.base import prefetched
+from reader.execution.base import deferred, prefetched
 from reader.serving.assembly import Assembler
 from reader.serving.fetch import Fetcher
 from reader.serving.prefetch import Prefetcher
+from reader.serving.stream_guard import GuardedList, StreamGuard
 from reader.support.dtypes import Ids
 from reader.user_code.items import blamed_position
 
@@ -21,6 +22,8 @@ Served: TypeAlias = tuple[list[Run], list[Any]]
 
 # Of a file that workers may read only while the consumer waits, this many blocks are made in one go.
 _BURST_BLOCKS = 8
+# A consumer that has changed its CUDA stream may soon do so again, which wastes the rest of a block.
+_GROWING_STEPS = 1, 4, 16, 64
 
 
 class Epoch(NamedTuple):
@@ -43,13 +46,18 @@ class Pipeline:
         self.timeline, self.backend, self.assembler = timeline, backend, assembler
         self._fetcher, self._prefetcher = fetcher, prefetcher
         self.stops_with_loop = prefetcher.stops_with_loop
+        self._guard = StreamGuard(assembler.current_cuda_stream) if assembler.current_cuda_stream else None
+
+    def new_ready(self) -> list[Any]:
+        """A list for what `serve` gives. While it is false, the rest of the epoch must be served anew."""
+        return GuardedList(self._guard) if self._guard else []
 
     def serve(self, epoch: Epoch, position: int) -> Iterator[Served]:
         """The rest of an epoch. Nothing is read ahead into the next, whose data may differ."""
         if self.assembler.at_hand_out:
             return self._finished_one_by_one(self.assembler.at_hand_out, epoch, position)
-        if self.assembler.current_cuda_stream:
-            return self._on_current_cuda_stream(self.assembler.current_cuda_stream, epoch, position)
+        if self._guard:
+            return self._on_current_cuda_stream(self._guard, epoch, position)
         return self._blocks(epoch, position)
 
     def minibatch_of(self, schedule: Schedule, ids: Ids, positions: Ids, seed: int) -> Any:
@@ -71,18 +79,22 @@ class Pipeline:
 
     # Blocks of many minibatches
 
-    def _blocks(self, epoch: Epoch, position: int) -> Iterator[Served]:
+    def _blocks(self, epoch: Epoch, position: int, most_steps: Iterable[int] = ()) -> Iterator[Served]:
+        """`most_steps` limits the first blocks."""
         schedule, rank, number = epoch
         steps, depth = self._prefetcher.pace(-(-schedule.usual_rows // rank.total))
         self._fetcher.begin(position, schedule.usual_rows, rank)
-        blocks = schedule.blocks(number, position, steps)
+        blocks = schedule.blocks(number, position, itertools.chain(map(min, most_steps, steps), steps))
         if self._prefetcher.only_while_waiting:
             return self._in_bursts(epoch, blocks, depth)
         return self._in_order(epoch, blocks, depth)
 
     def _in_order(self, epoch: Epoch, blocks: Iterable[list[Run]], depth: int) -> Iterator[Served]:
         starting = map(self._start, itertools.repeat(epoch), blocks, itertools.count())
-        for block in prefetched(starting, lambda: depth):
+        started = prefetched(starting, lambda: depth)
+        if depth and self.backend.sends_blocks:
+            started = prefetched(map(self._send, started), lambda: 1)
+        for block in started:
             runs = block[0]
             try:
                 minibatches = self._finish(epoch, block)
@@ -125,6 +137,10 @@ class Pipeline:
         self._fetcher.need(runs[0].start, runs[-1].stop)
         return runs, context, self._prefetcher.start(context, ahead=earlier_blocks > 0)
 
+    def _send(self, block: _Started) -> _Started:
+        runs, context, result = block
+        return runs, context, deferred(lambda: self.backend.send(result()))
+
     def _finish(self, epoch: Epoch, block: _Started) -> list[Any]:
         runs, context, result = block
         minibatches = self.assembler.minibatches(epoch.schedule, runs, context, result())
@@ -133,23 +149,19 @@ class Pipeline:
 
     # What must happen just as a minibatch is handed out
 
-    def _one_by_one(self, epoch: Epoch, position: int) -> Iterator[tuple[Run, Any]]:
-        for runs, minibatches in self._blocks(epoch, position):
-            yield from zip(single_steps(runs), minibatches)
-
     def _finished_one_by_one(self, finish: Callable[[Any, int], Any], epoch: Epoch, position: int) -> Iterator[Served]:
-        for run, minibatch in self._one_by_one(epoch, position):
-            yield [run], [finish(minibatch, run.start + epoch.rank.share(run.size).start)]
+        for runs, minibatches in self._blocks(epoch, position):
+            for run, minibatch in zip(single_steps(runs), minibatches):
+                yield [run], [finish(minibatch, run.start + epoch.rank.share(run.size).start)]
 
-    def _on_current_cuda_stream(self, current: Callable[[], int], epoch: Epoch, position: int) -> Iterator[Served]:
+    def _on_current_cuda_stream(self, guard: StreamGuard, epoch: Epoch, position: int) -> Iterator[Served]:
         """A block is safe only on the CUDA stream that wrote it, so after a change the rest is made again."""
         while True:
-            cuda_stream = current()
-            for run, minibatch in self._one_by_one(epoch, position):
-                if current() != cuda_stream:
-                    position = run.start
+            for served in self._blocks(epoch, position, _GROWING_STEPS if guard.follow() else ()):
+                if guard.current() != guard.written_on:
+                    position = served[0][0].start
                     self.cancel()
                     break
-                yield [run], [minibatch]
+                yield served
             else:
                 return

@@ -13,6 +13,7 @@ from reader.errors import StateError
 from reader.minibatch import Minibatch
 from reader.sources.base import Medium
 from reader.sources.custom import as_source
+from reader.torch.delivery import gpu_of
 from reader.torch.map_style import MapPass, Request
 from reader.torch.passes import END, Pass, Progress, Resources, Workers
 from reader.torch.randomness import draw_seed
@@ -26,6 +27,7 @@ def _open_reader(loader: Any, *, prefetches: bool) -> DataReader:
         # Our own code needs no processes, and chooses its threads.
         options = {"shuffle": isinstance(loader.sampler, RandomSampler)}
         options["minibatch_mode"] = "drop" if loader.drop_last else "partial"
+        options["device"] = "cpu" if (gpu := gpu_of(loader)) is None else f"cuda:{gpu}"
         if loader.num_workers:
             options |= {"workers": "process", "persistent_workers": loader.persistent_workers}
             options |= {"num_workers": loader.num_workers} if source.access.medium is Medium.USER_CODE else {}
@@ -92,6 +94,9 @@ class ReaderPass(Pass):
             return END
         self.progress.batches += 1
         return self._shaped(minibatch)
+
+    def delivery(self, loader: Any) -> Callable[[Any], Any] | None:
+        return super().delivery(loader) if self._reader.device == "cpu" else None
 
     def close(self) -> None:
         self._coming = iter(())

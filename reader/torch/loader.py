@@ -2,7 +2,6 @@
 
 import copy
 import importlib
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from multiprocessing.context import BaseContext
@@ -10,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
 from torch.utils.data import IterableDataset, IterDataPipe, MapDataPipe, default_collate
-from torch.utils.data._utils.pin_memory import pin_memory as pinned
 
 from reader.errors import ArgumentError, LoopError, StateError
 from reader.support.arguments import whole_number
 from reader.support.callers import caller, greet_lightning
+from reader.torch.delivery import checked_device
 from reader.torch.iterable import IterablePass
 from reader.torch.map_style import MapPass
 from reader.torch.passes import END, Pass, Progress, Resources
@@ -61,6 +60,8 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         Accepted. Batches always come in order.
     transforms : mapping, optional
         As for `DataReader`. A tuple's first two parts are named `features` and `labels`.
+    device : str or torch.device, optional
+        "cuda" or "cuda:N" gives batches on that GPU, copied while it works on the step before.
 
     Examples
     --------
@@ -95,6 +96,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         pin_memory_device: str = "",
         in_order: bool = True,
         transforms: "Mapping[str, Chain] | None" = None,
+        device: Any = None,
     ) -> None:
         super().__init__(
             dataset, batch_size, shuffle, sampler, batch_sampler, num_workers, collate_fn, pin_memory, drop_last,
@@ -105,6 +107,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
             raise ArgumentError("transforms= needs a source or a map-style data set, but this one is iterable.")
         greet_lightning()  # Here too, for a subclass with its own `__len__`.
         self.transforms = self._transforms = transforms  # A subclass may use the public name for its own.
+        self.device = self._device = checked_device(device)
         self.groups_batches = prefetch_factor is None or isinstance(prefetch_factor, _Default)
         if self.groups_batches and num_workers:
             self.prefetch_factor: int = _Default(self.prefetch_factor)
@@ -117,6 +120,8 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
 
     def __iter__(self) -> Any:
         if not self._has_state():
+            if self._device:
+                raise ArgumentError("A DataPipe runs on PyTorch's own iterator, which takes no device=.")
             return super().__iter__()
         if (self.timeout and not self.num_workers) or self.prefetch_factor == 0:
             raise _Misuse("timeout needs num_workers > 0, and prefetch_factor must be greater than 0.")
@@ -274,11 +279,9 @@ class _Misuse(ArgumentError, AssertionError):
 class _Iterator:
     def __init__(self, loader: DataLoader) -> None:
         self._loader, self._is_resumed, self._was_replaced = loader, loader._may_be_spent, False
-        self._pins = loader.pin_memory and torch.accelerator.is_available()
-        if loader.pin_memory and not self._pins:
-            warnings.warn("'pin_memory' argument is set as true but no accelerator is found.", stacklevel=3)
         self._pass: Pass | None = None
         self._pass = loader._start_pass()
+        self._deliver = self._pass.delivery(loader)
 
     def __iter__(self) -> Self:
         return self
@@ -296,7 +299,7 @@ class _Iterator:
                 ) from error
             if batch is not END:
                 self._is_resumed = False
-                return pinned(batch) if self._pins else batch
+                return self._deliver(batch) if self._deliver else batch
             self._end()
         if self._was_replaced:
             raise LoopError("A newer loop has taken over this loader's persistent workers. Use a second loader.")

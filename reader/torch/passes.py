@@ -6,6 +6,7 @@ from typing import Any
 
 from reader.execution.base import Executor, Inline
 from reader.execution.processes import ProcessExecutor
+from reader.torch.delivery import delivery
 from reader.torch.randomness import EpochRandomness, Randomness
 from reader.torch.worker import WorkerSetup
 from reader.user_code.draws import SeededDraws
@@ -78,6 +79,10 @@ class Pass(ABC):
     @abstractmethod
     def next(self) -> Any:
         """The next batch, or else END."""
+
+    def delivery(self, loader: Any) -> Callable[[Any], Any] | None:
+        """What is still to be done to each batch."""
+        return delivery(loader)
 
     @abstractmethod
     def close(self) -> None: ...

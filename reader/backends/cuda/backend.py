@@ -29,7 +29,8 @@ _Uploader: TypeAlias = resident.Resident | streamed.Streamed
 
 # The model needs the rest, and may not have been built yet.
 _RESIDENT_SHARE = 0.25
-_OUTPUT_BYTES = 64 << 20
+# A block's kernel must outlast its Python, which on the fastest cards takes this much output.
+_MOST_OUTPUT_BYTES, _OUTPUT_SHARE = 512 << 20, 1 / 128
 _PINNED_BLOCKS = 48
 
 
@@ -38,7 +39,7 @@ class CudaBackend(Backend):
 
     block_bytes = 7 << 20
     # Filling the bus takes more threads than feeding a model on the host does.
-    most_threads = 8
+    most_threads = 12
 
     def __init__(self, source: Source, plans: Plans, names: Collection[str], mode: GpuMode, export: Export) -> None:
         assert export.gpu is not None
@@ -47,19 +48,21 @@ class CudaBackend(Backend):
         self._staging = {name: plans[name]._replace(ops=ops) for name, (ops, _) in halves.items()}
         self._fused = [fused for _, fused in halves.values()]
         served = sum(math.prod(fused.output.shape) * fused.output.dtype.itemsize for fused in self._fused)
-        self.most_rows = 0 if export.needs_own_blocks else _OUTPUT_BYTES // served
         self._uploader = PerProcess[list[_Uploader]]()
         weakref.finalize(self, _retire, self._cupy, self._gpu, self._uploader, export).atexit = False
         self._uploader.get(list)
         with self._on_gpu():
-            self.mode = self._choose(mode)
+            free = self._cupy.cuda.runtime.memGetInfo()[0] + self._cupy.get_default_memory_pool().free_bytes()
+            self.mode = self._choose(mode, free)
             staged = self._open().staged_streams
+        self.most_rows = 0 if export.needs_own_blocks else min(int(free * _OUTPUT_SHARE), _MOST_OUTPUT_BYTES) // served
+        self.sends_blocks = self.mode == "streamed"
         self.host_plans = {
             name: self._staging.get(name, plan) for name, plan in plans.items() if name in staged or name not in names
         }
         self.pools = {name: BufferPool(partial(_pinned, self._cupy, self._gpu), _PINNED_BLOCKS) for name in staged}
 
-    def _choose(self, mode: GpuMode) -> str:
+    def _choose(self, mode: GpuMode, free: int) -> str:
         staging = [op for plan in self._staging.values() for op in plan.ops]
         same_each_sweep = all(isinstance(op, KernelOp) and not isinstance(op, Shift) for op in staging)
         if mode == "resident" and not same_each_sweep:
@@ -69,7 +72,6 @@ class CudaBackend(Backend):
             )
         if mode != "auto":
             return mode
-        free = self._cupy.cuda.runtime.memGetInfo()[0] + self._cupy.get_default_memory_pool().free_bytes()
         fits = len(self._source) * resident.row_bytes(self._fused) <= free * _RESIDENT_SHARE
         # A user's data set may give other rows each time, and of storage each rank is to fetch only its own part.
         return "resident" if fits and same_each_sweep and self._source.access.medium < Medium.STORAGE else "streamed"
@@ -97,6 +99,11 @@ class CudaBackend(Backend):
                 f"cuda:{self._gpu} ran out of memory: {error} Pass gpu_mode='streamed', use a smaller minibatch, "
                 "or hold fewer minibatches."
             ) from None
+
+    def send(self, block: Block) -> Block:
+        with self._on_gpu():
+            self._open().send(block)
+        return block
 
     def finish(self, context: BlockContext, block: Block) -> Block:
         with self._on_gpu():

@@ -1,12 +1,8 @@
 // Gather, cast, normalise and one-hot, with the host kernels' results bit for bit.
-// It includes no header, so that bare NVRTC compiles it, and a C++ compiler can for the tests.
+// It comes after shifts.cu, and after a definition of UNROLL.
 
-typedef long long i64;
-typedef unsigned int u32;
 struct Float16 { unsigned short bits; };
 struct BFloat16 { unsigned short bits; };
-
-#define INLINE __device__ __forceinline__
 
 // CuPy compiles with -ftz=true, which would flush float32 subnormals. It leaves assembly alone.
 #ifdef __CUDA_ARCH__
@@ -63,57 +59,77 @@ INLINE void put(double value, BFloat16& out) { put(to_odd(value), out); }
 
 template <class T, int COUNT> struct alignas(sizeof(T) * COUNT) Pack { T at[COUNT]; };
 
-// One block of one stream. With no `ids`, the source holds just the block's rows, in order.
+// One block. With no `ids`, the source holds just the block's rows, in order.
 struct Block {
     const i64* ids;
     i64 rows;
+    const Shift* shifts;
     INLINE i64 first() const { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
     INLINE i64 stride() const { return (i64)gridDim.x * blockDim.x; }
     INLINE i64 source_row(i64 row) const { return ids ? ids[row] : row; }
 };
 
-// Where an output element is in its source row, which is a matrix of LINES lines if it is to be transposed.
-template <i64 WIDTH, i64 LINES> INLINE i64 origin(i64 element) {
-    return LINES > 1 ? element % LINES * (WIDTH / LINES) + element / LINES : element;
-}
+// Places within a row are counted in 32 bits where those do, since a GPU is several times slower at 64.
+template <bool FITS> struct Counter { typedef u32 type; };
+template <> struct Counter<false> { typedef i64 type; };
 
-// Element `at` of a picture that is shifted and perhaps mirrored, with zero outside. After a block's ids come three
-// numbers for each row: the source column and line of its first pixel, and the step along a line.
-template <class In, i64 HEIGHT, i64 LENGTH> INLINE In shifted(const In* picture, i64 at, const i64* shift) {
-    if constexpr (HEIGHT == 0) {
-        return picture[at];
-    } else {
-        i64 x = shift[0] + at % LENGTH * shift[2], y = shift[1] + at / LENGTH % HEIGHT;
-        bool inside = x >= 0 && x < LENGTH && y >= 0 && y < HEIGHT;
-        return inside ? picture[(at / (HEIGHT * LENGTH) * HEIGHT + y) * LENGTH + x] : In();
+// PACK adjacent elements of the output, from a source row that is a matrix of LINES lines if it is to be transposed,
+// and pictures of HEIGHT by LENGTH if they are to be shifted.
+template <class In, class Index, Index WIDTH, Index LINES, int PACK, Index HEIGHT, Index LENGTH>
+INLINE Pack<In, PACK> load(const In* row, Index start, const Shift* drawn) {
+    if constexpr (LINES == 1 && HEIGHT == 0) return *(const Pack<In, PACK>*)(row + start);
+    Pack<In, PACK> stored;
+    Shift shift = HEIGHT > 0 ? *drawn : Shift();
+    for (int k = 0; k < PACK; ++k) {
+        Index at = LINES > 1 ? (start + k) % LINES * (WIDTH / LINES) + (start + k) / LINES : start + k;
+        if constexpr (HEIGHT > 0) {
+            constexpr bool ONE_LINE = LINES == 1 && LENGTH % PACK == 0;
+            Index line = (ONE_LINE ? start : at) / LENGTH, column = ONE_LINE ? start % LENGTH + k : at % LENGTH;
+            u32 x = shift.x + (int)column * shift.step, y = shift.y + (int)(line % HEIGHT);
+            stored.at[k] = x < LENGTH && y < HEIGHT ? row[(line - line % HEIGHT + y) * LENGTH + x] : In();
+        } else {
+            stored.at[k] = row[at];
+        }
     }
+    return stored;
 }
 
 // A thread writes PACK adjacent elements at once. MEANS is 0 for a plain cast, 1, or WIDTH.
 template <class In, class Out, class Work, i64 WIDTH, i64 LINES, int PACK, i64 MEANS, i64 HEIGHT, i64 LENGTH, int CHAIN>
 INLINE void convert(Block block, const void* source, void* out, const void* constants) {
-    const Work* values = (const Work*)constants;
-    for (i64 i = block.first(); i < block.rows * (WIDTH / PACK); i += block.stride()) {
-        i64 start = i % (WIDTH / PACK) * PACK;
-        const In* row = (const In*)source + block.source_row(i / (WIDTH / PACK)) * WIDTH;
-        Pack<In, PACK> stored;
-        if (LINES > 1 || HEIGHT > 0) {
-            const i64* shift = HEIGHT > 0 ? block.ids + block.rows * (1 + 3 * CHAIN) + i / (WIDTH / PACK) * 3 : nullptr;
-            for (int k = 0; k < PACK; ++k) {
-                stored.at[k] = shifted<In, HEIGHT, LENGTH>(row, origin<WIDTH, LINES>(start + k), shift);
+    typedef typename Counter<(WIDTH < (1LL << 31))>::type Index;
+    constexpr int EACH = MEANS > 1 ? PACK : 1;
+    const i64 tasks = block.rows * (WIDTH / PACK);
+    for (i64 first = block.first(); first < tasks; first += UNROLL * block.stride()) {
+        // All loads come first, since only several in flight hide the memory's latency.
+        Pack<In, PACK> stored[UNROLL];
+        Index starts[UNROLL];
+#pragma unroll
+        for (int turn = 0; turn < UNROLL; ++turn) {
+            u64 i = first + turn * block.stride() < tasks ? first + turn * block.stride() : first;
+            i64 row = i / (WIDTH / PACK);
+            starts[turn] = ((Index)i - (Index)row * (Index)(WIDTH / PACK)) * PACK;
+            const Shift* shift = HEIGHT > 0 ? block.shifts + CHAIN * block.rows + row : nullptr;
+            const In* from = (const In*)source + block.source_row(row) * WIDTH;
+            stored[turn] = load<In, Index, WIDTH, LINES, PACK, HEIGHT, LENGTH>(from, starts[turn], shift);
+        }
+#pragma unroll
+        for (int turn = 0; turn < UNROLL; ++turn) {
+            if (first + turn * block.stride() >= tasks) break;
+            Pack<Work, EACH> means, scales;
+            if constexpr (MEANS > 0) {
+                const Work* values = (const Work*)constants + (MEANS > 1 ? starts[turn] : 0);
+                means = *(const Pack<Work, EACH>*)values, scales = *(const Pack<Work, EACH>*)(values + MEANS);
             }
-        } else {
-            stored = *(const Pack<In, PACK>*)(row + start);
+            Pack<Out, PACK> served;
+            for (int k = 0; k < PACK; ++k) {
+                Work value;
+                put(stored[turn].at[k], value);
+                if constexpr (MEANS > 0) value = over(minus(value, means.at[k % EACH]), scales.at[k % EACH]);
+                put(value, served.at[k]);
+            }
+            ((Pack<Out, PACK>*)out)[first + turn * block.stride()] = served;
         }
-        Pack<Out, PACK> served;
-        for (int k = 0; k < PACK; ++k) {
-            Work value;
-            put(stored.at[k], value);
-            i64 at = MEANS > 1 ? start + k : 0;
-            if constexpr (MEANS > 0) value = over(minus(value, values[at]), values[MEANS + at]);
-            put(value, served.at[k]);
-        }
-        ((Pack<Out, PACK>*)out)[i] = served;
     }
 }
 

@@ -11,14 +11,16 @@ from reader.backends.cuda.lowering import FusedOps
 from reader.backends.export import Export
 from reader.context import BlockContext
 from reader.support.dtypes import DType, Ids
+from reader.transforms.image.ops import Shift
 from reader.transforms.ops import EncodeOneHot
 
-NAME = "fill_block"
+NAME, SHIFTS_NAME = "fill_block", "draw_shifts"
 OPTIONS = ("--std=c++17", "--fmad=false")
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 _FLOATS = {"float16": "Float16", "bfloat16": "BFloat16", "float32": "float", "float64": "double"}
 _WIDEST_ACCESS = 16
-_THREADS, _MOST_GROUPS = 256, 8192
+_THREADS, _MOST_GROUPS, _UNROLL = 256, 1 << 16, 2
+_SHIFT_BYTES = 16
 
 
 def source_code(fused: Sequence[FusedOps]) -> str:
@@ -26,11 +28,28 @@ def source_code(fused: Sequence[FusedOps]) -> str:
     streams, shifted = range(len(fused)), [ops.input.name for ops in fused if ops.shift]
     parameters = "".join(f", const void* source{i}, void* out{i}, const void* constants{i}" for i in streams)
     calls = "".join(f"    {_call(fused[i], shifted)}(block, source{i}, out{i}, constants{i});\n" for i in streams)
-    return (
-        resources.files(__package__).joinpath("convert.cu").read_text()
-        + f'\nextern "C" __global__ void {NAME}(const i64* ids, i64 rows{parameters}) {{\n'
-        + f"    Block block = {{ids, rows}};\n{calls}}}\n"
-    )
+    files = "".join(resources.files(__package__).joinpath(name).read_text() for name in ("shifts.cu", "convert.cu"))
+    draws = "".join(_draws(shift, chain) for chain, shift in enumerate(ops.shift for ops in fused if ops.shift))
+    return f"""constexpr int UNROLL = {_UNROLL};
+{files}
+extern "C" __global__ void {SHIFTS_NAME}(const i64* positions, i64 rows, u64 seed, Shift* shifts) {{
+    Block block = {{}};
+    for (i64 row = block.first(); row < rows; row += block.stride()) {{
+{draws}    }}
+}}
+
+extern "C" __global__ void {NAME}(const i64* ids, i64 rows, const Shift* shifts{parameters}) {{
+    Block block = {{ids, rows, shifts}};
+{calls}}}
+"""
+
+
+def _draws(shift: Shift, chain: int) -> str:
+    lines = ["Shift shift = {0, 0, 1};"]
+    for chain_index, rule in shift.geometry.shift_rules(shift.input.shape[-2:]):
+        numbers = chain_index, rule.size[0], *rule.corner, *rule.room, float(rule.mirror).hex()
+        lines.append(f"move(shift, seed, positions[row], {', '.join(map(str, numbers))});")
+    return f"        {{ {' '.join(lines)} shifts[{chain} * rows + row] = shift; }}\n"
 
 
 def _c_type(dtype: DType) -> str:
@@ -60,21 +79,32 @@ class Kernel:
 
     def __init__(self, cupy: Any, fused: Sequence[FusedOps], export: Export) -> None:
         self._cupy, self._fused, self._export = cupy, fused, export
-        self._function = cupy.RawKernel(source_code(fused), NAME, OPTIONS)
+        self._fill, self._draw = (cupy.RawKernel(source_code(fused), name, OPTIONS) for name in (NAME, SHIFTS_NAME))
+        self._chains = sum(ops.shift is not None for ops in fused)
         self._constants = [cupy.asarray(ops.constants) for ops in fused]
         self._tasks_a_row = max(math.prod(ops.output.shape) // _pack(ops) for ops in fused)
 
     def launch(self, sources: Sequence[Any], ids: Ids | None, context: BlockContext) -> list[Any]:
         """Fresh arrays on the current CUDA stream. With None for `ids`, the sources hold just these rows."""
         rows = len(context.ids)
-        if shifts := [ops.shift.offsets(context.positions, context.seed).ravel() for ops in self._fused if ops.shift]:
-            ids = np.concatenate([np.arange(rows) if ids is None else ids, *shifts])
         outputs = [self._export.empty((rows, *ops.output.shape), ops.output.dtype) for ops in self._fused]
         if rows:
-            groups = min(-(-rows * self._tasks_a_row // _THREADS), _MOST_GROUPS)
             addresses = (np.uint64(address) for _, address in outputs)
             arguments = [array for arrays in zip(sources, addresses, self._constants) for array in arrays]
             # CuPy stages the ids in pinned memory, which it keeps until the copy is done.
             on_gpu = np.uint64(0) if ids is None else self._cupy.asarray(ids)
-            self._function((groups,), (_THREADS,), (on_gpu, np.int64(rows), *arguments))
+            shifts = self._shifts(context) if self._chains else np.uint64(0)
+            grid = _grid(-(-rows * self._tasks_a_row // _UNROLL))
+            self._fill(*grid, (on_gpu, np.int64(rows), shifts, *arguments))
         return [array for array, _ in outputs]
+
+    def _shifts(self, context: BlockContext) -> Any:
+        """Drawn on the GPU, since the host would take far longer over that than the GPU does over the whole block."""
+        rows, cupy = len(context.ids), self._cupy
+        shifts = cupy.empty(self._chains * rows * _SHIFT_BYTES, np.uint8)
+        self._draw(*_grid(rows), (cupy.asarray(context.positions), np.int64(rows), np.uint64(context.seed), shifts))
+        return shifts
+
+
+def _grid(tasks: int) -> tuple[tuple[int], tuple[int]]:
+    return (min(-(-tasks // _THREADS), _MOST_GROUPS),), (_THREADS,)

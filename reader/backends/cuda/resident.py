@@ -47,6 +47,9 @@ class Resident:
             # The rows must outlive their copy, and afterwards any CUDA stream may read the arrays.
             cupy.cuda.get_current_stream().synchronize()
 
+    def send(self, _block: Block) -> None:
+        """The rows are there already."""
+
     def serve(self, context: BlockContext, _block: Block) -> list[Any]:
         return self._kernel.launch(self._arrays, context.ids, context)
 

@@ -17,7 +17,7 @@ from reader.backends.cuda_streams import using
 from reader.context import BlockContext
 from reader.support.dtypes import Array
 
-SLOTS = 3
+SLOTS = 4
 
 
 @functools.cache
@@ -42,25 +42,31 @@ class Streamed:
         # Afterwards any CUDA stream may read the kernel's constants.
         cupy.cuda.get_current_stream().synchronize()
 
-    def serve(self, context: BlockContext, block: Block) -> list[Any]:
-        if not len(context.ids):
-            return self._kernel.launch([], None, context)
-        staged = [block[name] for name in self.staged_streams]
-        cuda, copier = self._cupy.cuda, self._copier
-        slot, consumer = self._slots[self._turn % SLOTS], cuda.get_current_stream()
+    def send(self, block: Block) -> _Slot:
+        """The slot that has the block, whose copy is started here unless it has been."""
+        staged, cuda, copier = [block[name] for name in self.staged_streams], self._cupy.cuda, self._copier
+        for slot in self._slots:
+            if slot.pinned and slot.pinned[0] is staged[0]:
+                return slot
+        slot = self._slots[self._turn % SLOTS]
         self._turn += 1
         # Letting go of the last pinned rows lets the host refill them.
         slot.copied.synchronize()
-        slot.pinned = staged
+        slot.pinned = ()
         copier.wait_event(slot.consumed)
         if not slot.buffers or slot.buffers[0].nbytes < staged[0].nbytes:
             with using(self._cupy, copier):
                 slot.buffers = [self._cupy.empty(rows.nbytes, np.uint8) for rows in staged]
-        for buffer, rows in zip(slot.buffers, staged):
+        slot.pinned = staged
+        for buffer, rows in zip(slot.buffers, staged) if len(staged[0]) else ():
             cuda.runtime.memcpyAsync(
                 buffer.data.ptr, rows.ctypes.data, rows.nbytes, cuda.runtime.memcpyHostToDevice, copier.ptr
             )
         slot.copied.record(copier)
+        return slot
+
+    def serve(self, context: BlockContext, block: Block) -> list[Any]:
+        slot, consumer = self.send(block), self._cupy.cuda.get_current_stream()
         consumer.wait_event(slot.copied)
         try:
             return self._kernel.launch(slot.buffers, None, context)

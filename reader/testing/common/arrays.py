@@ -14,6 +14,8 @@ def framework(value: object) -> str:
 
 
 def is_on_gpu(value: object) -> bool:
+    if framework(value) in ("jax", "jaxlib") and hasattr(value, "devices"):
+        return any(device.platform == "gpu" for device in value.devices())
     return framework(value) == "cupy" or bool(getattr(value, "is_cuda", False))
 
 

@@ -6,9 +6,11 @@ Copying each minibatch to the host at once would hide a race, so the copies are 
 import importlib
 import itertools
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from reader.testing.common import arrays
 from reader.testing.harness.causes import Cause
@@ -18,10 +20,12 @@ from reader.testing.harness.violations import Violation
 from reader.testing.invariants.randomness import is_deterministic
 
 # For each minibatch: far longer than a loader takes to hand out the next, so that it runs well ahead.
-_DELAY_CYCLES = 400_000
+_DELAY_CYCLES, _DELAY_SIDE = 400_000, 4096
 # Enough to hold the loader's next copy up for about as long.
 _BUSY_BYTES, _BUSY_STEPS = 4 << 20, 64
 _DELAY = 'extern "C" __global__ void delay() { for (long long end = clock64() + %d; clock64() < end;); }'
+
+_Consumer: TypeAlias = tuple[Callable[[], object], Callable[[], object], Callable[[Any], Any]]
 
 
 def stream_safety(trial: Trial) -> None:
@@ -55,28 +59,43 @@ def stream_safety(trial: Trial) -> None:
                 )
 
 
+def _consumer(example: Any, *, side: bool) -> AbstractContextManager[_Consumer]:
+    """Make a CUDA stream current, and give functions that delay it, queue an upload beside it, and copy on it."""
+    kinds = {"cupy": _in_cupy, "jax": _in_jax, "jaxlib": _in_jax}
+    return kinds.get(arrays.framework(example), _in_pytorch)(example, side)
+
+
 @contextmanager
-def _consumer(example: Any, *, side: bool) -> Iterator[tuple[Any, Any, Any]]:
-    """Make a CUDA stream current, and yield functions that delay it, queue an upload beside it, and copy on it."""
-    if arrays.framework(example) == "cupy":
-        cupy = sys.modules["cupy"]
-        kernel = cupy.RawKernel(_DELAY % _DELAY_CYCLES, "delay")
-        with example.device, cupy.cuda.Stream(non_blocking=True) if side else cupy.cuda.get_current_stream():
-            with (bus := cupy.cuda.Stream(non_blocking=True)):
-                target = cupy.empty(_BUSY_BYTES, "uint8")
-            rows = importlib.import_module("cupyx").empty_pinned(_BUSY_BYTES, "uint8")
-            try:
-                yield lambda: kernel((1,), (1,), ()), lambda: target.set(rows, bus), lambda array: array.copy()
-            finally:
-                bus.synchronize()
-    else:
-        torch = sys.modules["torch"]
-        cuda, rows = torch.cuda, torch.empty(_BUSY_BYTES, dtype=torch.uint8, pin_memory=True)
-        with cuda.device(example.device), cuda.stream(cuda.Stream() if side else cuda.current_stream()):
-            bus = cuda.Stream()
+def _in_cupy(example: Any, side: bool) -> Iterator[_Consumer]:
+    cupy = sys.modules["cupy"]
+    kernel = cupy.RawKernel(_DELAY % _DELAY_CYCLES, "delay")
+    with example.device, cupy.cuda.Stream(non_blocking=True) if side else cupy.cuda.get_current_stream():
+        with (bus := cupy.cuda.Stream(non_blocking=True)):
+            target = cupy.empty(_BUSY_BYTES, "uint8")
+        rows = importlib.import_module("cupyx").empty_pinned(_BUSY_BYTES, "uint8")
+        try:
+            yield lambda: kernel((1,), (1,), ()), lambda: target.set(rows, bus), lambda array: array.copy()
+        finally:
+            bus.synchronize()
 
-            def occupy_bus() -> None:
-                with cuda.stream(bus):
-                    rows.to(example.device, non_blocking=True)
 
-            yield lambda: cuda._sleep(_DELAY_CYCLES), occupy_bus, lambda tensor: tensor.clone()
+@contextmanager
+def _in_pytorch(example: Any, side: bool) -> Iterator[_Consumer]:
+    torch = sys.modules["torch"]
+    cuda, rows = torch.cuda, torch.empty(_BUSY_BYTES, dtype=torch.uint8, pin_memory=True)
+    with cuda.device(example.device), cuda.stream(cuda.Stream() if side else cuda.current_stream()):
+        bus = cuda.Stream()
+
+        def occupy_bus() -> None:
+            with cuda.stream(bus):
+                rows.to(example.device, non_blocking=True)
+
+        yield lambda: cuda._sleep(_DELAY_CYCLES), occupy_bus, lambda tensor: tensor.clone()
+
+
+@contextmanager
+def _in_jax(example: Any, _side: bool) -> Iterator[_Consumer]:
+    """JAX has one CUDA stream for its work, and no call that only waits, so a product of matrices is the delay."""
+    jax, device, rows = sys.modules["jax"], next(iter(example.devices())), np.zeros(_BUSY_BYTES, np.uint8)
+    square = jax.numpy.ones((_DELAY_SIDE, _DELAY_SIDE), "float32", device=device)
+    yield lambda: square @ square, lambda: jax.device_put(rows, device), jax.numpy.copy

@@ -1,6 +1,7 @@
 """What image transforms share."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from reader.schema import Kind, Stream, channels_are_last
 from reader.support.dtypes import Array
 from reader.transforms.base import BindContext, Transform
 from reader.transforms.image.frames import Frames
-from reader.transforms.image.ops import Geometry, Warp
+from reader.transforms.image.ops import Geometry, ShiftRule, Warp
 from reader.transforms.ops import Op
 
 
@@ -49,8 +50,8 @@ class GeometricTransform(ImageTransform):
     ----------
     draws : int
         How many uniform numbers `move` gets for each sample.
-    pads, turns, only_shifts : bool
-        Whether it may add zeros around the picture, turn it, or only shift whole pixels and mirror them sideways.
+    pads, turns : bool
+        Whether it may add zeros around the picture, or turn it.
 
     Examples
     --------
@@ -61,11 +62,15 @@ class GeometricTransform(ImageTransform):
     ...         frames.window(0.0, half, half)
     """
 
-    pads = turns = only_shifts = False
+    pads = turns = False
 
     @abstractmethod
     def move(self, frames: Frames, draws: Array) -> None:
         """Change the frames of some samples. `draws` has a row for each."""
+
+    def shift_rule(self, size: Sequence[int]) -> ShiftRule | None:
+        """What `move` does to a picture of this (width, height), if that is only to shift or mirror it."""
+        return None
 
     def bind(self, stream: Stream, context: BindContext) -> Op:
         channels, size, last = self.image_shape(stream, context.kind)

@@ -1,11 +1,14 @@
 """Resizing, cropping and flipping. Sizes are one side, or (height, width)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from reader.support.arguments import flag, whole_number
 from reader.support.dtypes import Array
 from reader.transforms.image.base import GeometricTransform
 from reader.transforms.image.frames import Frames, Size, as_size, between, either_way, in_range
+from reader.transforms.image.ops import ShiftRule
 
 
 class Resize(GeometricTransform):
@@ -78,7 +81,7 @@ class PaddedCrop(GeometricTransform):
     (1, 3, 20, 30)
     """
 
-    draws, pads, only_shifts = 2, True, True
+    draws, pads = 2, True
 
     def __init__(self, padding: int, size: Size | None = None) -> None:
         self._padding, self.size = whole_number("padding", padding, 0, 10_000), None if size is None else as_size(size)
@@ -87,6 +90,10 @@ class PaddedCrop(GeometricTransform):
         size = frames.size if self.size is None else self.size
         room = frames.size + 2 * self._padding - size
         frames.crop(np.floor(draws * (np.abs(room) + 1)) * np.sign(room) - self._padding, size)
+
+    def shift_rule(self, size: Sequence[int]) -> ShiftRule:
+        out, padding = size if self.size is None else self.size.astype(int).tolist(), self._padding
+        return ShiftRule(out, (-padding, -padding), [side + 2 * padding - kept for side, kept in zip(size, out)])
 
 
 class RandomCrop(PaddedCrop):
@@ -272,8 +279,10 @@ class Flip(GeometricTransform):
 
     def __init__(self, p: float = 0.5, *, vertical: bool = False) -> None:
         self._p, self.vertical = in_range("p", p, 0, 1), flag("vertical", vertical)
-        self.only_shifts = not vertical
 
     def move(self, frames: Frames, draws: Array) -> None:
         flipped = (draws < self._p) & [not self.vertical, self.vertical]
         frames.window(frames.size * flipped, np.where(flipped, -frames.size, frames.size), frames.size)
+
+    def shift_rule(self, size: Sequence[int]) -> ShiftRule | None:
+        return None if self.vertical else ShiftRule(size, mirror=self._p)

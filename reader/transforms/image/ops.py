@@ -1,8 +1,8 @@
 """The operations on images, and on the boxes that follow them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,15 +16,28 @@ from reader.transforms.ops import KernelOp, Op
 RESAMPLED_TYPES = ("uint8", "float32", "float64")
 
 
+class ShiftRule(NamedTuple):
+    """A shift by whole pixels or a sideways mirroring, in a form that a GPU can draw. Pairs are (x, y)."""
+
+    size: Sequence[int]
+    """Of the output."""
+    corner: Sequence[int] = (0, 0)
+    room: Sequence[int] = (0, 0)
+    """The first two draws move the corner by up to this much, in the direction of its sign."""
+    mirror: float = 0.0
+    """The picture is mirrored if the first draw is less."""
+
+
 class Move(Protocol):
     """A change of geometry. `GeometricTransform` describes the members."""
 
     draws: int
     pads: bool
-    only_shifts: bool
     turns: bool
 
     def move(self, frames: Frames, draws: Array) -> None: ...
+
+    def shift_rule(self, size: Sequence[int]) -> ShiftRule | None: ...
 
 
 def uniform_draws(positions: Ids, count: int, seed: int, chain_index: int) -> Array:
@@ -55,6 +68,15 @@ class Geometry:
     def frames_of(self, size: tuple[int, ...], positions: Ids, seed: int) -> Frames:
         """As `frames`, for pictures that all have one size."""
         return self.frames(np.tile(size, (len(positions), 1)), positions, seed)
+
+    def shift_rules(self, size: tuple[int, ...]) -> list[tuple[int, ShiftRule]]:
+        """Each step's number and rule for pictures of this (height, width), or nothing if a step does more."""
+        rules: list[tuple[int, ShiftRule]] = []
+        for chain_index, move in self.steps:
+            if (rule := move.shift_rule(rules[-1][1].size if rules else size[::-1])) is None:
+                return []
+            rules.append((chain_index, rule))
+        return rules
 
 
 @dataclass(frozen=True)
@@ -103,7 +125,7 @@ class Warp(Op):
     def specialised(self) -> Op:
         """A `Shift` if that is all this does, since a gather can do it, for any type and on any backend."""
         moves, dtype = [move for _, move in self.geometry.steps], self.input.dtype
-        shifts = all(move.only_shifts for move in moves) and sum(move.pads for move in moves) <= 1
+        shifts = self.geometry.shift_rules(self.size) and sum(move.pads for move in moves) <= 1
         if shifts and self.input == self.output and not self.channels_last and is_real(dtype):
             return Shift(self.input, self.output, self.geometry)
         if dtype.name not in RESAMPLED_TYPES and not (self.nearest and is_real(dtype)):

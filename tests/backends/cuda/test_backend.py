@@ -20,6 +20,7 @@ from reader import (
     Normalize,
     OneHot,
     PaddedCrop,
+    RandomCrop,
     Reshape,
     Resize,
     Standardize,
@@ -185,6 +186,27 @@ def test_padded_crop_and_flip(cupy, mode, layout):
     source = sources.arrays(features=images, depth=images[:, 0].astype(np.float32), labels=np.arange(40))
     chains = {"features": [PaddedCrop(2), Flip(), Normalize([1, 2, 3], 7)], "depth": [Flip(), PaddedCrop(9)]}
     compare(mode, source=source, minibatch_size=16, transforms=chains, layout=layout)
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        [PaddedCrop(3), Flip(0.3), Flip(1)],
+        [Flip(0), Flip(0.9), PaddedCrop(40)],
+        [RandomCrop((5, 7)), Flip()],
+        [Flip(), PaddedCrop(1, (5, 7))],
+    ],
+    ids=str,
+)
+def test_shifts_are_drawn_as_on_the_host(cupy, chain):
+    source = sources.arrays(features=np.random.default_rng(0).integers(1, 256, (300, 2, 5, 7), np.uint8))
+    options = {"transforms": {"features": chain}, "seed": 2**64 - 3, "shard": (1, 2), "epoch_size": 2**50}
+    readers = DataReader(source, 256, device="cuda", **options), DataReader(source, 256, **options)
+    assert readers[0].gpu_mode == "resident"
+    for reader in readers:
+        reader.set_epoch(4001)
+    for pair in itertools.islice(zip(*readers), 4):
+        assert_same(*pair)
 
 
 def test_other_image_transforms_are_streamed(cupy):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 from reader import ArgumentError, DataReader, DeviceError, Normalize, sources
 from reader.backends import cuda
@@ -62,6 +63,31 @@ def test_resident_mode_launches_once_a_block_and_never_waits(machine):
     assert (reader.gpu_mode, machine.calls["launchKernel"], machine.host_waits) == ("resident", 6, waits)
 
 
+def test_sparse_rows_and_sequences_never_wait(machine):
+    source = sources.arrays(words=[[1, 2], [3]] * 20, bags=scipy.sparse.csr_array(np.eye(40)), labels=range(40))
+    reader = DataReader(source, 4, count="rows", device="cuda")
+    waits = machine.host_waits
+    assert (len(list(reader)), machine.host_waits) == (10, waits)
+
+
+@pytest.mark.parametrize(("workers", "blocks_copied"), [(0, 1), (2, 2)])
+def test_streamed_mode_copies_a_block_ahead_if_it_reads_ahead(machine, workers, blocks_copied):
+    reader = DataReader(counting(4096), 2, device="cuda", gpu_mode="streamed", num_workers=workers)
+    before = machine.calls["memcpyAsync"]
+    reader.GetMinibatch()
+    assert machine.calls["memcpyAsync"] - before == blocks_copied * len(reader.streams)
+
+
+def test_blocks_are_sized_by_free_memory(machine):
+    def launches():
+        before = machine.calls["launchKernel"]
+        assert len(list(DataReader(counting(4096, 256), 64, device="cuda", gpu_mode="resident"))) == 64
+        return machine.calls["launchKernel"] - before
+
+    roomy, machine.capacity = launches(), 64 << 20
+    assert (roomy, launches() > 4) == (1, True)
+
+
 def test_pytorch_gets_its_own_memory_filled_on_its_own_stream(machine, monkeypatch):
     """The CPU build of PyTorch has no CUDA, so this has just the calls that we make, as in releases before 2.10."""
     cupy = sys.modules["cupy"]
@@ -76,8 +102,8 @@ def test_pytorch_gets_its_own_memory_filled_on_its_own_stream(machine, monkeypat
             allocated.append(device)
             return Tensor(shape, dtype)
 
-    cuda = types.SimpleNamespace(current_stream=lambda index: types.SimpleNamespace(cuda_stream=theirs.ptr))
-    torch = types.SimpleNamespace(cuda=cuda, empty=empty, Tensor=Tensor, float32="float32", int64="int64")
+    torch = types.SimpleNamespace(empty=empty, Tensor=Tensor, float32="float32", int64="int64")
+    torch._C = types.SimpleNamespace(_cuda_getCurrentRawStream=lambda index: theirs.ptr)
     monkeypatch.setitem(sys.modules, "torch", torch)
     copies = []
     for minibatch in DataReader(counting(3000), 2, device="cuda", output="torch", shuffle=False):
@@ -162,10 +188,10 @@ def test_offsets_past_32_bits():
     source, ids = np.zeros((4100, width), np.uint8), np.array([4099, 2049, 1])
     source[ids] = np.random.default_rng(0).integers(0, 256, (3, width), np.uint8)
     out = np.zeros((3, width), np.uint8)
-    run(3, 256, [ids.ctypes.data, 3, source.ctypes.data, out.ctypes.data, 0])
+    run(3, 256, [ids.ctypes.data, 3, 0, source.ctypes.data, out.ctypes.data, 0])
     assert np.array_equal(out, source[ids])
     # One thread that strides by 2**27 packs of 16 bytes reaches rows 2048 and 4096 of the output.
     ids = np.full(4100, 4099)
     out = np.zeros((4100, width), np.uint8)
-    run(2**19, 256, [ids.ctypes.data, 4100, source.ctypes.data, out.ctypes.data, 0], first_only=True)
+    run(2**19, 256, [ids.ctypes.data, 4100, 0, source.ctypes.data, out.ctypes.data, 0], first_only=True)
     assert np.array_equal(out[[0, 2048, 4096], :16], source[[4099] * 3, :16])

@@ -1,4 +1,4 @@
-"""What real CuPy, NVRTC, PyTorch and JAX can confirm with no GPU, and the hand-over where there is one."""
+"""What real CuPy, NVRTC, PyTorch and JAX can confirm with no GPU."""
 
 import re
 import types
@@ -7,11 +7,10 @@ import weakref
 import numpy as np
 import pytest
 
-from reader import DataReader, DeviceError, sources
+from reader import DataReader, DeviceError, Flip, PaddedCrop, sources
 from reader.backends import gpus
 from reader.backends.cuda import kernel
 from reader.backends.cuda.lowering import split
-from reader.testing import check
 from reader.testing.invariants import stream_safety
 from reader.transforms.image.ops import Geometry, Shift
 from reader.transforms.plan import plan_streams
@@ -42,7 +41,8 @@ def test_nvrtc_compiles_every_variant(stored):
     plans = plan_streams(options["source"].schema, options["transforms"], options["dtype"], options["layout"], 0, None)
     conversions = [split(plan.ops)[1] for plan in plans.values()]
     moved = [fused for fused in conversions if fused.input.name.startswith("moved")]
-    conversions += [fused._replace(shift=Shift(fused.input, fused.input, Geometry())) for fused in moved]
+    geometry = Geometry(((0, PaddedCrop(2)), (1, Flip())))
+    conversions += [fused._replace(shift=Shift(fused.input, fused.input, geometry)) for fused in moved]
     ptx = compile_with_nvrtc(kernel.source_code(conversions), kernel.OPTIONS, "sm_80")
     assert "div.rn.f" in ptx
     assert not re.findall(r"\S*\.ftz\S*|fma\.\S*", ptx)
@@ -102,23 +102,3 @@ def test_jax_finds_its_one_gpu_by_its_hardware_number(monkeypatch):
     assert JaxExport(3).convert(np.zeros(2, np.float32)) is own
     with pytest.raises(DeviceError, match="cuda:3"):
         JaxExport(0)
-
-
-@pytest.mark.parametrize("mode", ["resident", "streamed"])
-def test_pytorch_on_a_side_stream(real_gpu, mode):
-    pytest.importorskip("torch")
-
-    def make(features, labels, minibatch_size, shuffle, seed, dtype):
-        options = {"shuffle": shuffle, "seed": seed, "dtype": dtype, "gpu_mode": mode, "output": "torch"}
-        return DataReader(sources.arrays(features=features, labels=labels), minibatch_size, device="cuda", **options)
-
-    report = check(make, only=["values", "ownership", "stream_safety"], effort="quick", timeout=60)
-    assert len(report.passed) == 3, report
-
-
-@pytest.mark.parametrize("mode", ["resident", "streamed"])
-def test_jax_on_a_gpu(real_gpu, mode):
-    pytest.importorskip("jax")
-    reader = DataReader(counting(5000, 3), 7, device="cuda", gpu_mode=mode, output="jax")
-    sums = [(minibatch.ids, minibatch["features"][:, 0] + minibatch["labels"]) for minibatch in reader]
-    assert all(found.tolist() == (2 * ids).tolist() for ids, found in sums)

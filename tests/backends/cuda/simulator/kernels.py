@@ -45,16 +45,21 @@ def _word(address, index=0):
     return ctypes.c_longlong.from_address(address + 8 * index).value
 
 
+def _spans(addresses):
+    return [(at, _sizes.get(at, 0)) for at in addresses]
+
+
 def _work(name, groups, threads, arguments):
     """The action, and the memory that it reads and writes."""
     if name == kernel.NAME:
         run, streams = on_host.compiled(_launching.code, name), len(re.findall(r"void\* out\d", _launching.code))
-        # After the ids and the row count come each stream's source, output and constants.
-        words = [_word(arguments[index]) for index in range(2 + 3 * streams)]
-        reads, writes = (
-            [(at, _sizes.get(at, 0)) for at in part] for part in (words[:1] + words[2::3] + words[4::3], words[3::3])
-        )
-        return lambda: run(groups, threads, words), reads, writes
+        # After the ids, the row count and the shifts come each stream's source, output and constants.
+        words = [_word(arguments[index]) for index in range(3 + 3 * streams)]
+        reads = _spans(words[:3:2] + words[3::3] + words[5::3])
+        return lambda: run(groups, threads, words), reads, _spans(words[4::3])
+    if name == kernel.SHIFTS_NAME:
+        run, words = on_host.compiled(_launching.code, name), [_word(arguments[index]) for index in range(4)]
+        return lambda: run(groups, threads, words), _spans(words[:1]), _spans(words[3:])
     if name == "delay":
         return (lambda: None,)
     # One of CuPy's arrays is passed as its address, its count of values, and one axis with its stride.
