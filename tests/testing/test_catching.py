@@ -24,11 +24,12 @@ def test_every_invariant_has_a_broken_reader():
 @pytest.mark.parametrize("make", BROKEN, ids=name_of)
 def test_the_right_invariant_catches_it(make):
     name = BROKEN[make]
-    finding = check(make, only=[name], timeout=2)[name].finding
-    assert finding
-    assert finding.cause
+    findings = check(make, only=[name], timeout=2)[name].findings
+    assert findings
+    assert all(finding.cause for finding in findings)
     # Otherwise the specimen is merely buggy.
-    assert not finding.breakdown or make.__name__ in ("never_ends", "waits_for_a_dead_worker"), finding
+    is_caught = any(not finding.breakdown for finding in findings)
+    assert is_caught or make.__name__ in ("never_ends", "waits_for_a_dead_worker"), findings
 
 
 @pytest.mark.parametrize("make", sound.GENERATORS + sound.OURS[2:], ids=name_of)

@@ -34,7 +34,11 @@ def pads(offset):
     [
         (pads(1), "shards", {"shards_padded", "ranks_overlap"}),
         (reported.each_worker_counts_the_epoch, "workers", {"workers_reorder", "workers_change_length"}),
-        (reported.WorkersKeepTheLoadedState, "resume", {"state_counts_prefetched", "skip_outlives_epoch"}),
+        (
+            reported.WorkersKeepTheLoadedState,
+            "resume",
+            {"state_counts_prefetched", "skip_outlives_epoch", "empty_epoch_after_restore"},
+        ),
         (reported.ReplaysAfterARestore, "resume", {"raises_IndexError", "position_not_restored"}),
         (cutting.cntk_loses_a_last_line, "coverage", {"off_by_one"}),
     ],
