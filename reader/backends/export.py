@@ -12,6 +12,7 @@ from reader.backends.cuda_streams import foreign, using
 from reader.backends.gpus import load_cupy
 from reader.backends.jax_hand_over import JaxHandOver
 from reader.backends.torch_upload import TorchUpload
+from reader.batching.collate import Splitter, unstacked
 from reader.errors import ArgumentError, DataError, DeviceError
 from reader.minibatch import Minibatch
 from reader.sources.ragged import is_scipy_sparse
@@ -70,6 +71,11 @@ class Export:
         """What is served for one of `empty`'s arrays, once its kernel is queued."""
         return array
 
+    def splitter(self) -> Splitter:
+        """The quickest way to cut what `hand_over` gives into minibatches."""
+        split: Splitter = load_cupy().array_split  # Twice as fast as CuPy's indexing.
+        return split
+
     def close(self) -> None:
         """Let go of arrays that were held for the framework's sake."""
 
@@ -105,6 +111,9 @@ class TorchExport(Export):
         """PyTorch's own memory, since `record_stream` does nothing for any other."""
         tensor = self._torch.empty(shape, dtype=getattr(self._torch, dtype.name), device=f"cuda:{self.gpu}")
         return tensor, tensor.data_ptr()
+
+    def splitter(self) -> Splitter:
+        return unstacked
 
     def on_consumers_cuda_stream(self) -> AbstractContextManager[object]:
         assert self.current_cuda_stream
@@ -143,6 +152,9 @@ class JaxExport(Export):
     def hand_over(self, array: Any) -> Any:
         assert self._hand_over
         return self._hand_over(array)
+
+    def splitter(self) -> Splitter:
+        return unstacked
 
     def close(self) -> None:
         if self._hand_over:

@@ -2,10 +2,10 @@
 
 import copy
 import pickle
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby, islice, pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,12 +17,16 @@ from reader.support.dtypes import Array, DType, Ids
 from reader.transforms.ops import Padding
 from reader.transforms.plan import StreamPlan
 
+Splitter: TypeAlias = Callable[[Any, int], Iterable[Any]]
+"""Cuts an array into so many views with equally many rows."""
+
 
 class Collator:
     """Serves a stream of sequences as two: its steps, and the offsets or lengths that tell the rows apart."""
 
-    def __init__(self, plans: Mapping[str, StreamPlan]) -> None:
-        self._plans = plans
+    def __init__(self, plans: Mapping[str, StreamPlan], splitters: Mapping[str, Splitter]) -> None:
+        """`splitters` are for the dense streams that have a quicker way than `unstacked`."""
+        self._plans, self._splitters = plans, splitters
         self._ragged = {name for name, plan in plans.items() if any(plan.served_form)}
         self.companions = {
             name: f"{name}_{'lengths' if plan.padding else 'offsets'}"
@@ -45,7 +49,7 @@ class Collator:
         for name, plan in self._plans.items():
             column = block[name]
             if name not in self._ragged:
-                yield name, _views(column, shares)
+                yield name, _views(column, shares, self._splitters.get(name, unstacked))
             elif not plan.served_form.sequence:
                 yield name, _matrices(column, bounds)
             elif plan.padding:
@@ -58,8 +62,13 @@ class Collator:
         yield from companions
 
 
-def _views(array: Any, shares: Sequence[tuple[int, int]]) -> list[Any]:
-    """Iterating over a reshaped array makes them faster than slicing does."""
+def unstacked(array: Any, steps: int) -> Iterable[Any]:
+    """Equal parts. Iterating over a reshaped array makes them faster than slicing does."""
+    # Counted, since an array's iterator ends by raising an error, which takes as long as ten views do.
+    return islice(array.reshape((steps, len(array) // steps, *array.shape[1:])), steps)
+
+
+def _views(array: Any, shares: Sequence[tuple[int, int]], split: Splitter) -> list[Any]:
     views, start = [], 0
     for steps, rows in shares:
         stop = start + steps * rows
@@ -67,8 +76,7 @@ def _views(array: Any, shares: Sequence[tuple[int, int]]) -> list[Any]:
         if steps == 1:
             views.append(part)
         else:
-            # Counted, since an array's iterator ends by raising an error, which takes as long as ten views do.
-            views.extend(islice(part.reshape((steps, rows, *array.shape[1:])), steps))
+            views.extend(split(part, steps))
     return views
 
 

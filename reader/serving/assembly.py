@@ -35,7 +35,8 @@ class StreamAssembler:
         export: Export,
         on_host: Collection[str],
     ) -> None:
-        self._backend, self._collator = backend, Collator(plans)
+        self._backend = backend
+        self._collator = Collator(plans, {name: export.splitter() for name in backend.device_streams})
         self.streams = self._collator.streams
         owners = {companion: name for name, companion in self._collator.companions.items()}
         exports = {name: export.on_host() for name, _, _ in self.streams if owners.get(name, name) in on_host}

@@ -74,7 +74,10 @@ class Machine:
         self.reset()
 
     def reset(self, schedule="late"):
-        """Finish all work and forget its order. Tests may change any of the settings here."""
+        """Finish all work and forget its order. Tests may change any of the settings here.
+
+        Work runs "eager", "late" or at "random". With "never" it is only counted, which leaves the host's time.
+        """
         self.finish()
         self.host_knows, self.events = {}, {event: {} for event in self.events}
         for queue in self.queues.values():

@@ -16,6 +16,7 @@ machine = Machine()
 handles = itertools.count(4096, 16)
 _TYPES = {"o": ctypes.py_object, "i": ctypes.c_int, "u": ctypes.c_uint, "p": ctypes.c_ssize_t, "z": ctypes.c_size_t}
 _TO_DEVICE, _TO_HOST, _NOT_READY, _MAJOR_VERSION = 1, 2, 600, 75
+_WORK = ("memcpyAsync", "memsetAsync", "launchKernel")
 _callbacks = []
 ctypes.pythonapi.PyCapsule_SetPointer.argtypes = ctypes.py_object, ctypes.c_void_p
 
@@ -26,6 +27,8 @@ def replaces(module, signature, hidden="i"):
     def register(function):
         def call(*arguments, **_):
             machine.calls[function.__name__] += 1
+            if machine.schedule == "never" and function.__name__ in _WORK:
+                return None
             return function(*arguments[: len(signature) - 1])
 
         _callbacks.append(ctypes.PYFUNCTYPE(*(_TYPES[letter] for letter in signature + hidden))(call))
@@ -97,7 +100,8 @@ def memGetInfo():
 @replaces(runtime, "pz")
 def malloc(size):
     allocation = Allocation(size, machine.device)
-    ctypes.memset(allocation.address, 0xA5, size)
+    if machine.schedule != "never":
+        ctypes.memset(allocation.address, 0xA5, size)
     return machine.device_memory.add(allocation)
 
 
