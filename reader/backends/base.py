@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
 
+from reader.batching.schedule import Rank, Run, positions_of, shares_of
+from reader.batching.timeline import Timeline
 from reader.context import BlockContext
 from reader.native.buffers import BufferPool
 from reader.transforms.plan import Plans
@@ -31,6 +33,11 @@ class Backend:
         self.host_plans = plans
         self.pools: Mapping[str, BufferPool] = {}
         """Where the host must leave some streams."""
+
+    def context(self, timeline: Timeline, runs: list[Run], rank: Rank) -> BlockContext:
+        """This rank's rows of some minibatches."""
+        positions = positions_of(runs, rank, timeline.order.lanes)
+        return BlockContext(timeline.ids(positions), positions, timeline.order.seed, shares_of(runs, rank))
 
     def send(self, block: Block) -> Block:
         """Start the copy to the device of the block after the next. Otherwise `finish` does."""

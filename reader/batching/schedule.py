@@ -162,6 +162,11 @@ def single_steps(runs: Sequence[Run]) -> Iterator[Run]:
             yield Run(start + step * size, size, 1, samples)
 
 
+def shares_of(runs: Sequence[Run], rank: Rank) -> list[tuple[int, int]]:
+    """For each run, its steps and this rank's rows in each."""
+    return [(steps, size if rank.total == 1 else len(rank.share(size))) for _, size, steps, _ in runs]
+
+
 def positions_of(runs: Sequence[Run], rank: Rank, lanes: int = 1) -> Ids:
     """The positions that one rank reads, in order. With several lanes, a minibatch is laid out lane by lane."""
     first, stop = runs[0], runs[-1].stop

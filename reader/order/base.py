@@ -64,6 +64,11 @@ class Order(ABC):
         return {"seed": self.seed, "shuffle": True, "window": self.window, "replacement": False, **own}
 
     @property
+    def is_plain_shuffle(self) -> bool:
+        """Whether this is the default shuffle of more rows than a table deals, which a GPU can compute for itself."""
+        return False
+
+    @property
     def fixed_window(self) -> int | None:
         """The `window`, if it holds the same rows in every sweep."""
         return self.window

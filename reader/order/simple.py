@@ -42,6 +42,10 @@ class Shuffle(Order):
     def state(self) -> dict[str, Any]:
         return self._usual_state()
 
+    @property
+    def is_plain_shuffle(self) -> bool:
+        return self.window is None and self.samples > shuffles.LARGEST_TABLE
+
 
 class Replacement(Order):
     """An independent draw for each position."""

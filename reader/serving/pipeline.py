@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from reader.backends.base import Backend, Block
-from reader.batching.schedule import Rank, Run, Schedule, positions_of, single_steps
+from reader.batching.schedule import Rank, Run, Schedule, single_steps
 from reader.batching.timeline import Timeline
 from reader.context import BlockContext
 from reader.errors import Unavailable
@@ -130,10 +130,7 @@ class Pipeline:
             yield [run], minibatches
 
     def _start(self, epoch: Epoch, runs: list[Run], earlier_blocks: int) -> _Started:
-        order, rank = self.timeline.order, epoch.rank
-        positions = positions_of(runs, rank, order.lanes)
-        shares = [(steps, size if rank.total == 1 else len(rank.share(size))) for _, size, steps, _ in runs]
-        context = BlockContext(self.timeline.ids(positions), positions, order.seed, shares)
+        context = self.backend.context(self.timeline, runs, epoch.rank)
         self._fetcher.need(runs[0].start, runs[-1].stop)
         return runs, context, self._prefetcher.start(context, ahead=earlier_blocks > 0)
 

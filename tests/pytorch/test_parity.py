@@ -143,7 +143,8 @@ def test_the_same_batches_or_the_same_error(kind, length, make, drawn):
 
 def test_the_signature_is_pytorchs():
     ours, theirs = (inspect.signature(kind).parameters.values() for kind in (DataLoader, data.DataLoader))
-    assert [(p.name, p.kind, p.default) for p in ours][:-1] == [(p.name, p.kind, p.default) for p in theirs]
+    assert [(p.name, p.kind, p.default) for p in ours][:-2] == [(p.name, p.kind, p.default) for p in theirs]
+    assert [(p.name, p.kind.name) for p in ours][-2:] == [("transforms", "KEYWORD_ONLY"), ("device", "KEYWORD_ONLY")]
 
 
 def test_pytorchs_seed_gives_its_first_epoch_and_leaves_its_generator_alike():

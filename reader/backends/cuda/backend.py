@@ -9,12 +9,17 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from reader.backends.base import Backend, Block
 from reader.backends.cuda import resident, streamed
 from reader.backends.cuda.kernel import Kernel
 from reader.backends.cuda.lowering import split
+from reader.backends.cuda.shuffled_ids import ShuffledIds
 from reader.backends.export import Export
 from reader.backends.gpus import load_cupy
+from reader.batching.schedule import Rank, Run, shares_of
+from reader.batching.timeline import Timeline
 from reader.context import BlockContext
 from reader.errors import ArgumentError, DeviceError
 from reader.native.buffers import BufferPool
@@ -32,6 +37,8 @@ _RESIDENT_SHARE = 0.25
 # A block's kernel must outlast its Python, which on the fastest cards takes this much output.
 _MOST_OUTPUT_BYTES, _OUTPUT_SHARE = 512 << 20, 1 / 128
 _PINNED_BLOCKS = 48
+_MOST_RUNS = 8
+_NO_POSITIONS = np.empty(0, np.int64)
 
 
 class CudaBackend(Backend):
@@ -99,6 +106,14 @@ class CudaBackend(Backend):
                 f"cuda:{self._gpu} ran out of memory: {error} Pass gpu_mode='streamed', use a smaller minibatch, "
                 "or hold fewer minibatches."
             ) from None
+
+    def context(self, timeline: Timeline, runs: list[Run], rank: Rank) -> BlockContext:
+        """The host takes longer to shuffle a block than a GPU to fill it, so it is spared if nothing needs that."""
+        # Each run costs a launch.
+        if self.host_plans or not timeline.order.is_plain_shuffle or len(runs) > _MOST_RUNS:
+            return super().context(timeline, runs, rank)
+        ids: Any = ShuffledIds(timeline.order, runs, rank)
+        return BlockContext(ids, _NO_POSITIONS, timeline.order.seed, shares_of(runs, rank))
 
     def send(self, block: Block) -> Block:
         with self._on_gpu():

@@ -1,5 +1,5 @@
 // Gather, cast, normalise and one-hot, with the host kernels' results bit for bit.
-// It comes after shifts.cu, and after a definition of UNROLL.
+// It comes after draws.cu, and after a definition of UNROLL.
 
 struct Float16 { unsigned short bits; };
 struct BFloat16 { unsigned short bits; };

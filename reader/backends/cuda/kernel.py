@@ -1,4 +1,4 @@
-"""One kernel that converts every stream of a block in one launch."""
+"""The kernel that converts every stream of a block in one launch, and the small ones that draw for it."""
 
 import math
 from collections.abc import Sequence
@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 
 from reader.backends.cuda.lowering import FusedOps
+from reader.backends.cuda.shuffled_ids import ShuffledIds
 from reader.backends.export import Export
 from reader.context import BlockContext
 from reader.support.dtypes import DType, Ids
 from reader.transforms.image.ops import Shift
 from reader.transforms.ops import EncodeOneHot
 
-NAME, SHIFTS_NAME = "fill_block", "draw_shifts"
+NAMES = NAME, SHIFTS_NAME, SHUFFLE_NAME = "fill_block", "draw_shifts", "shuffle_run"
 OPTIONS = ("--std=c++17", "--fmad=false")
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 _FLOATS = {"float16": "Float16", "bfloat16": "BFloat16", "float32": "float", "float64": "double"}
 _WIDEST_ACCESS = 16
 _THREADS, _MOST_GROUPS, _UNROLL = 256, 1 << 16, 2
-_SHIFT_BYTES = 16
+_SHIFT_BYTES, _NULL = 16, np.uint64(0)
 
 
 def source_code(fused: Sequence[FusedOps]) -> str:
@@ -28,7 +29,7 @@ def source_code(fused: Sequence[FusedOps]) -> str:
     streams, shifted = range(len(fused)), [ops.input.name for ops in fused if ops.shift]
     parameters = "".join(f", const void* source{i}, void* out{i}, const void* constants{i}" for i in streams)
     calls = "".join(f"    {_call(fused[i], shifted)}(block, source{i}, out{i}, constants{i});\n" for i in streams)
-    files = "".join(resources.files(__package__).joinpath(name).read_text() for name in ("shifts.cu", "convert.cu"))
+    files = "".join(resources.files(__package__).joinpath(name).read_text() for name in ("draws.cu", "convert.cu"))
     draws = "".join(_draws(shift, chain) for chain, shift in enumerate(ops.shift for ops in fused if ops.shift))
     return f"""constexpr int UNROLL = {_UNROLL};
 {files}
@@ -79,30 +80,45 @@ class Kernel:
 
     def __init__(self, cupy: Any, fused: Sequence[FusedOps], export: Export) -> None:
         self._cupy, self._fused, self._export = cupy, fused, export
-        self._fill, self._draw = (cupy.RawKernel(source_code(fused), name, OPTIONS) for name in (NAME, SHIFTS_NAME))
+        code = source_code(fused)
+        self._fill, self._draw, self._shuffle = (cupy.RawKernel(code, name, OPTIONS) for name in NAMES)
         self._chains = sum(ops.shift is not None for ops in fused)
         self._constants = [cupy.asarray(ops.constants) for ops in fused]
         self._tasks_a_row = max(math.prod(ops.output.shape) // _pack(ops) for ops in fused)
 
-    def launch(self, sources: Sequence[Any], ids: Ids | None, context: BlockContext) -> list[Any]:
+    def launch(self, sources: Sequence[Any], ids: Ids | ShuffledIds | None, context: BlockContext) -> list[Any]:
         """Fresh arrays on the current CUDA stream. With None for `ids`, the sources hold just these rows."""
         rows = len(context.ids)
         outputs = [self._export.empty((rows, *ops.output.shape), ops.output.dtype) for ops in self._fused]
         if rows:
             addresses = (np.uint64(address) for _, address in outputs)
             arguments = [array for arrays in zip(sources, addresses, self._constants) for array in arrays]
-            # CuPy stages the ids in pinned memory, which it keeps until the copy is done.
-            on_gpu = np.uint64(0) if ids is None else self._cupy.asarray(ids)
-            shifts = self._shifts(context) if self._chains else np.uint64(0)
+            on_gpu, positions = self._shuffled(ids) if isinstance(ids, ShuffledIds) else self._uploaded(ids, context)
+            shifts = self._shifts(positions, context.seed) if self._chains else _NULL
             grid = _grid(-(-rows * self._tasks_a_row // _UNROLL))
             self._fill(*grid, (on_gpu, np.int64(rows), shifts, *arguments))
         return [array for array, _ in outputs]
 
-    def _shifts(self, context: BlockContext) -> Any:
+    def _uploaded(self, ids: Ids | None, context: BlockContext) -> tuple[Any, Any]:
+        """The ids and positions, if they are needed. CuPy stages them in pinned memory until the copy is done."""
+        upload = self._cupy.asarray
+        return _NULL if ids is None else upload(ids), upload(context.positions) if self._chains else _NULL
+
+    def _shuffled(self, ids: ShuffledIds) -> tuple[Any, Any]:
+        order, first = ids.order, 0
+        arrays = self._cupy.empty(len(ids), np.int64), self._cupy.empty(len(ids), np.int64)
+        for start, size, steps, _ in ids.runs:
+            if rows := steps * len(share := ids.rank.share(size)):
+                numbers = first, rows, start + share.start, size, len(share), order.samples, order.seed
+                self._shuffle(*_grid(rows), (*arrays, *map(np.uint64, numbers)))
+                first += rows
+        return arrays
+
+    def _shifts(self, positions: Any, seed: int) -> Any:
         """Drawn on the GPU, since the host would take far longer over that than the GPU does over the whole block."""
-        rows, cupy = len(context.ids), self._cupy
-        shifts = cupy.empty(self._chains * rows * _SHIFT_BYTES, np.uint8)
-        self._draw(*_grid(rows), (cupy.asarray(context.positions), np.int64(rows), np.uint64(context.seed), shifts))
+        rows = len(positions)
+        shifts = self._cupy.empty(self._chains * rows * _SHIFT_BYTES, np.uint8)
+        self._draw(*_grid(rows), (positions, np.int64(rows), np.uint64(seed), shifts))
         return shifts
 
 

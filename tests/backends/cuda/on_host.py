@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import re
 import shutil
 import subprocess
 import tempfile
@@ -20,13 +21,18 @@ def require_compiler():
 
 
 @functools.cache
-def compiled(code, name):
-    """A function of (groups, threads, words), where each word is an address or an integer."""
-    entry = f'extern "C" void launch(int g, int t, const long long* w, int f) {{ run_grid({name}, g, t, w, f); }}'
+def _library(code):
+    entry = 'extern "C" void run_{0}(int g, int t, const long long* w, int f) {{ run_grid({0}, g, t, w, f); }}'
+    entries = "".join(map(entry.format, re.findall(r"__global__ void (\w+)", code)))
     with tempfile.TemporaryDirectory() as folder:
         command = ["c++", *FLAGS, "-include", Path(__file__).with_name("shim.h"), "-xc++", "-", "-o", f"{folder}/k.so"]
-        subprocess.run(command, input=code + entry, text=True, check=True)
-        launch = ctypes.CDLL(f"{folder}/k.so").launch
+        subprocess.run(command, input=code + entries, text=True, check=True)
+        return ctypes.CDLL(f"{folder}/k.so")
+
+
+def compiled(code, name):
+    """A function of (groups, threads, words), where each word is an address or an integer."""
+    launch = _library(code)[f"run_{name}"]
 
     def run(groups, threads, words, first_only=False):
         launch(groups, threads, (ctypes.c_longlong * len(words))(*words), first_only)

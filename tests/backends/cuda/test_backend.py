@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import pickle
 import sys
 
 import numpy as np
@@ -68,12 +69,20 @@ def test_every_kernel_variant(cupy, stored):
     [
         {"minibatch_size": 2, "shard": (0, 3)},
         {"minibatch_size": 3, "epoch_size": 7001, "window": 100, "minibatch_mode": "full", "num_workers": 3},
+        {"minibatch_size": 301, "epoch_size": 9001, "shard": (2, 3), "seed": 2**64 - 1},
+        {"minibatch_size": 500, "epoch_size": 9001, "minibatch_mode": "full"},
+        {"minibatch_size": 500, "epoch_size": 40_001, "minibatch_mode": "drop"},
         {"minibatch_size": 5, "replacement": True, "num_workers": 0},
     ],
     ids=str,
 )
 def test_orders_and_views(cupy, mode, options):
     compare(mode, source=sources.split(sources.concat(counting(4000), counting(3)), [0.9, 0.1])[0], **options)
+
+
+def test_a_pickled_minibatch_keeps_its_ids(cupy):
+    minibatch = DataReader(counting(2000), 8, device="cuda").GetMinibatch()
+    assert pickle.loads(pickle.dumps(minibatch.holding({}))).ids.tolist() == minibatch["labels"].tolist()
 
 
 def test_a_per_sample_function_runs_on_the_host_first(cupy):
@@ -198,8 +207,9 @@ def test_padded_crop_and_flip(cupy, mode, layout):
     ],
     ids=str,
 )
-def test_shifts_are_drawn_as_on_the_host(cupy, chain):
-    source = sources.arrays(features=np.random.default_rng(0).integers(1, 256, (300, 2, 5, 7), np.uint8))
+@pytest.mark.parametrize("rows", [300, 1300], ids=["shuffled on the host", "shuffled on the GPU"])
+def test_shifts_are_drawn_as_on_the_host(cupy, chain, rows):
+    source = sources.arrays(features=np.random.default_rng(0).integers(1, 256, (rows, 2, 5, 7), np.uint8))
     options = {"transforms": {"features": chain}, "seed": 2**64 - 3, "shard": (1, 2), "epoch_size": 2**50}
     readers = DataReader(source, 256, device="cuda", **options), DataReader(source, 256, **options)
     assert readers[0].gpu_mode == "resident"

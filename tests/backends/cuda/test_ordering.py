@@ -10,12 +10,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
 
 from reader import ArgumentError, DataReader, DeviceError, Normalize, sources
 from reader.backends import cuda
 from reader.backends.cuda import kernel
 from reader.backends.cuda.lowering import FusedOps
 from reader.backends.cuda_streams import using
+from reader.order.simple import Shuffle
 from reader.sources import Stream
 from tests.backends.cuda import on_host
 from tests.support import counting
@@ -56,11 +59,11 @@ def test_every_wait_is_needed(machine, wait):
     assert machine.races
 
 
-def test_resident_mode_launches_once_a_block_and_never_waits(machine):
+def test_resident_mode_launches_twice_a_block_and_never_waits(machine):
     reader = DataReader(counting(2048), 2, device="cuda")
     waits = machine.host_waits
     assert sum(1 for _ in range(3) for _ in reader) == 3 * 1024
-    assert (reader.gpu_mode, machine.calls["launchKernel"], machine.host_waits) == ("resident", 6, waits)
+    assert (reader.gpu_mode, machine.calls["launchKernel"], machine.host_waits) == ("resident", 12, waits)
 
 
 def test_sparse_rows_and_sequences_never_wait(machine):
@@ -85,7 +88,7 @@ def test_blocks_are_sized_by_free_memory(machine):
         return machine.calls["launchKernel"] - before
 
     roomy, machine.capacity = launches(), 64 << 20
-    assert (roomy, launches() > 4) == (1, True)
+    assert (roomy, launches() > 8) == (2, True)
 
 
 def test_pytorch_gets_its_own_memory_filled_on_its_own_stream(machine, monkeypatch):
@@ -178,6 +181,17 @@ def test_reading_on_the_host_imports_no_cupy_ml_dtypes_or_isal():
     code = "import sys, reader; list(reader.DataReader(reader.sources.arrays(x=[1.0]), 1, dtype='float16'))"
     code += "; sys.exit(any(name in sys.modules for name in ('cupy', 'ml_dtypes', 'isal')))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@given(st.integers(1025, 2**62 - 2) | st.integers(1025, 70_000), st.integers(0, 2**64 - 1), st.integers(0, 2**63 - 999))
+def test_the_shuffle_is_the_hosts(samples, seed, start):
+    on_host.require_compiler()
+    stream = Stream("x", (1,), np.dtype(np.uint8))
+    run = on_host.compiled(kernel.source_code([FusedOps(stream, stream)]), kernel.SHUFFLE_NAME)
+    ids, positions = np.empty((2, 300), np.int64)
+    run(1, 64, [ids.ctypes.data, positions.ctypes.data, 0, 300, start, 7, 3, samples, seed])
+    assert positions.tolist() == [start + 7 * step + row for step in range(100) for row in range(3)]
+    assert np.array_equal(ids, Shuffle(samples, seed).ids(positions))
 
 
 def test_offsets_past_32_bits():

@@ -60,6 +60,9 @@ def _work(name, groups, threads, arguments):
     if name == kernel.SHIFTS_NAME:
         run, words = on_host.compiled(_launching.code, name), [_word(arguments[index]) for index in range(4)]
         return lambda: run(groups, threads, words), _spans(words[:1]), _spans(words[3:])
+    if name == kernel.SHUFFLE_NAME:
+        run, words = on_host.compiled(_launching.code, name), [_word(arguments[index]) for index in range(9)]
+        return lambda: run(groups, threads, words), [], _spans(words[:2])
     if name == "delay":
         return (lambda: None,)
     # One of CuPy's arrays is passed as its address, its count of values, and one axis with its stride.
