@@ -3,7 +3,7 @@ CUDA ?= cuda13
 MAMBA ?= micromamba
 BIN := .venv/bin
 
-.PHONY: sweep test slow oldest gpu-sim gpu-test gpu-bench peers public-bugs lint bench
+.PHONY: sweep test slow oldest gpu-sim gpu-test gpu-bench peers peers-long public-bugs lint bench
 
 sweep: .venv/.core
 	$(BIN)/minibatch-reader sweep $(ARGS)
@@ -38,7 +38,10 @@ gpu-bench: .venv/.bench .venv/.$(CUDA)
 
 # In an environment of its own, since the peers take gigabytes.
 peers: .venv-peers/.installed .venv-seaweedfs/bin/weed
-	PATH="$$PATH:$(CURDIR)/.venv-seaweedfs/bin" .venv-peers/bin/pytest -m peers -n 2 --dist loadfile $(ARGS)
+	PATH="$$PATH:$(CURDIR)/.venv-seaweedfs/bin" .venv-peers/bin/pytest -m "peers and not long" -n 2 --dist loadfile $(ARGS)
+
+peers-long: .venv-peers/.installed
+	.venv-peers/bin/pytest -m long -n 2 $(ARGS)
 
 .venv-peers/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv-peers

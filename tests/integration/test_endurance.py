@@ -85,6 +85,7 @@ def test_abandoned_loops(tmp_path, fixtures, kind, loops):
     assert ids_of(reader) == ids_of(fresh)
 
 
+@pytest.mark.slow
 def test_dropped_readers_and_failed_loops():
     def fail():
         with pytest.raises(OSError, match="bad sector"):
@@ -119,6 +120,7 @@ def test_ctrl_c_waits_for_a_kernel_to_be_compiled(ctrl_c):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("kind", READERS)
+@pytest.mark.slow
 def test_ctrl_c_at_any_moment(tmp_path, fixtures, kind, ctrl_c):
     """After each, the reader goes on from where its state says."""
     before, chance = reader_threads(), random.Random(0)

@@ -65,6 +65,7 @@ def test_torchrun_is_killed_on_three_ranks_and_resumed_on_two(tmp_path, alone):
     assert_same_run(first + second, torch.load(tmp_path / "state.pt")["network"], alone)
 
 
+@pytest.mark.long
 def test_ray_restarts_killed_workers_from_their_last_epoch(tmp_path, alone):
     import torch
 

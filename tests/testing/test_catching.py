@@ -22,6 +22,7 @@ def test_every_invariant_has_a_broken_reader():
 
 
 @pytest.mark.parametrize("make", BROKEN, ids=name_of)
+@pytest.mark.slow
 def test_the_right_invariant_catches_it(make):
     name = BROKEN[make]
     findings = check(make, only=[name], timeout=2)[name].findings
@@ -33,6 +34,7 @@ def test_the_right_invariant_catches_it(make):
 
 
 @pytest.mark.parametrize("make", sound.GENERATORS + sound.OURS[2:], ids=name_of)
+@pytest.mark.slow
 def test_a_sound_loader_passes(make):
     report = check(make)
     assert report.ok, report

@@ -104,6 +104,7 @@ DESIGNS = {
 
 
 @pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.slow
 def test_a_design_narrows_the_invariants_and_is_suggested(design):
     right, wrong = DESIGNS[design]
     undeclared = check(right, effort="quick")

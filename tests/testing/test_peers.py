@@ -50,7 +50,12 @@ FINDINGS = {
 }
 
 
-@pytest.mark.parametrize("row", FINDINGS)
+ROWS = [
+    pytest.param(row, marks=() if row.startswith(("pytorch", "stateful")) else pytest.mark.long) for row in FINDINGS
+]
+
+
+@pytest.mark.parametrize("row", ROWS)
 def test_findings(row, monkeypatch):
     monkeypatch.setenv("KERAS_BACKEND", "torch")
     factory, *options = row.split()

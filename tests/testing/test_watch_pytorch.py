@@ -247,6 +247,7 @@ def test_ranks_are_judged_together(tmp_path, launcher, more):
     [((), ("with_lightning.py", "run", "2")), (TORCHRUN, ("with_accelerate.py", "run"))],
     ids=["lightning", "accelerate"],
 )
+@pytest.mark.long
 def test_the_examples_are_clean_on_two_ranks(tmp_path, launcher, arguments):
     script = Path(__file__).parents[2] / "examples" / "training" / arguments[0]
     status, report = command(tmp_path, launcher, script, *arguments[1:])

@@ -35,6 +35,7 @@ def compile_with_nvrtc(code, options, architecture):
 
 @pytest.mark.peers
 @pytest.mark.parametrize("stored", variants.STORED)
+@pytest.mark.long
 def test_nvrtc_compiles_every_variant(stored):
     """For sm_80. `make gpu-sim` compiles them for sm_90."""
     options = variants.options_for(stored)

@@ -301,6 +301,7 @@ print(megabytes("VmHWM") - before)
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("suffix", [".csv", ".npy.gz"])
+@pytest.mark.slow
 def test_converting_200_mb_holds_only_a_few_blocks(write, fixtures, suffix):
     def content(rows):
         header = {"descr": "<f4", "fortran_order": False, "shape": (rows, 100)}
