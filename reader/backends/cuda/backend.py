@@ -35,7 +35,7 @@ _Uploader: TypeAlias = resident.Resident | streamed.Streamed
 # The model needs the rest, and may not have been built yet.
 _RESIDENT_SHARE = 0.25
 # A block's kernel must outlast its Python, which on the fastest cards takes this much output.
-_MOST_OUTPUT_BYTES, _OUTPUT_SHARE = 512 << 20, 1 / 128
+_MOST_OUTPUT_BYTES, _OUTPUT_SHARE = 1 << 30, 1 / 64
 _PINNED_BLOCKS = 48
 _MOST_RUNS = 8
 _NO_POSITIONS = np.empty(0, np.int64)
