@@ -64,6 +64,11 @@ class GeometricTransform(ImageTransform):
 
     pads = turns = False
 
+    def __init_subclass__(cls) -> None:
+        # An inherited rule would describe the parent's `move`, and a GPU would then differ from the host.
+        if "move" in vars(cls) and "shift_rule" not in vars(cls):
+            cls.shift_rule = GeometricTransform.shift_rule  # type: ignore[method-assign]
+
     @abstractmethod
     def move(self, frames: Frames, draws: Array) -> None:
         """Change the frames of some samples. `draws` has a row for each."""

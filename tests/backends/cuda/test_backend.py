@@ -219,6 +219,15 @@ def test_shifts_are_drawn_as_on_the_host(cupy, chain, rows):
         assert_same(*pair)
 
 
+def test_a_subclass_that_moves_otherwise_is_not_drawn_as_its_parent(cupy):
+    class Always(Flip):
+        def move(self, frames, draws):
+            super().move(frames, draws * 0)
+
+    source = sources.arrays(features=np.arange(960, dtype=np.uint8).reshape(20, 6, 8))
+    compare("streamed", source=source, minibatch_size=8, transforms={"features": Always()})
+
+
 def test_other_image_transforms_are_streamed(cupy):
     options = {"source": sources.arrays(features=np.arange(240, dtype=np.uint8).reshape(5, 6, 8)), "minibatch_size": 2}
     assert DataReader(device="cuda", transforms={"features": Flip()}, **options).gpu_mode == "resident"
