@@ -97,6 +97,8 @@ class TorchExport(Export):
         return TorchUpload(self._torch, self.gpu)
 
     def _stream_getter(self, gpu: int) -> Callable[[], int]:
+        if not self._torch.cuda.is_available():
+            raise DeviceError("output='torch' on a GPU needs a CUDA build of PyTorch, but this one sees no GPU.")
         # The public call builds an object, which takes longer than the rest of a step. Triton uses this one too.
         return partial(self._torch._C._cuda_getCurrentRawStream, gpu)
 

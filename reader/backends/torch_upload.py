@@ -18,7 +18,8 @@ class TorchUpload:
 
     def __call__(self, tensor: Any) -> Any:
         torch = self._torch
-        if not tensor.is_cpu or tensor.layout != torch.strided:
+        # A subclass, such as torchvision's boxes, would lose its type in a pinned copy.
+        if type(tensor) is not torch.Tensor or not tensor.is_cpu or tensor.layout != torch.strided:
             return tensor.to(self._device)
         # Always a copy, since its owner may refill even a pinned tensor. PyTorch keeps this one until it is read.
         pinned = torch.empty_like(tensor, pin_memory=True).copy_(tensor)

@@ -33,7 +33,8 @@ def gpu_of(loader: Any) -> int | None:
 def delivery(loader: Any) -> Callable[[Any], Any] | None:
     """The function for this loader's batches on the host, or None if they are served as they are."""
     if (gpu := gpu_of(loader)) is not None:
-        return partial(tree_map, partial(_moved, gpu))
+        # What has a `to` knows best: a PackedSequence is a tuple, part of which must stay on the host.
+        return partial(tree_map, partial(_moved, gpu), is_leaf=lambda value: hasattr(value, "to"))
     if loader.pin_memory and not torch.accelerator.is_available():
         warnings.warn("'pin_memory' argument is set as true but no accelerator is found.", stacklevel=5)
         return None

@@ -106,6 +106,7 @@ def test_pytorch_gets_its_own_memory_filled_on_its_own_stream(machine, monkeypat
             return Tensor(shape, dtype)
 
     torch = types.SimpleNamespace(empty=empty, Tensor=Tensor, float32="float32", int64="int64")
+    torch.cuda = types.SimpleNamespace(is_available=lambda: True)
     torch._C = types.SimpleNamespace(_cuda_getCurrentRawStream=lambda index: theirs.ptr)
     monkeypatch.setitem(sys.modules, "torch", torch)
     copies = []

@@ -1,5 +1,6 @@
 """What real CuPy, NVRTC, PyTorch and JAX can confirm with no GPU."""
 
+import collections
 import re
 import types
 import weakref
@@ -72,6 +73,36 @@ def test_hand_over_on_the_host(output, dtype):
     assert (type(features).__module__.startswith(output), str(features.dtype).removeprefix("torch.")) == (True, dtype)
     assert (features.tolist(), minibatch["labels"].tolist()) == ([[8, 9], [10, 11]], [4, 5])
     assert minibatch["names"].tolist() == ["e", "f"]
+
+
+@pytest.mark.peers
+def test_a_pytorch_with_no_gpu_is_named(monkeypatch):
+    import torch
+
+    from reader.backends.export import TorchExport
+    from reader.torch import DataLoader
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    for build in (lambda: TorchExport(0), lambda: DataLoader(range(4), device="cuda")):
+        with pytest.raises(DeviceError, match="sees no GPU"):
+            build()
+
+
+@pytest.mark.peers
+def test_the_data_loader_moves_each_part_of_a_batch_its_own_way(monkeypatch):
+    """PyTorch's `meta` device stands in for a GPU."""
+    import torch
+
+    from reader.torch import DataLoader, delivery
+
+    class Packed(collections.namedtuple("Packed", "data")):
+        def to(self, device):
+            return str(device)
+
+    monkeypatch.setattr(delivery, "gpu_of", lambda loader: 1)
+    monkeypatch.setattr(delivery, "_upload", lambda gpu: lambda tensor: tensor.to("meta"))
+    (batch,) = DataLoader([0], collate_fn=lambda _: {"a": [torch.ones(2), "text"], "b": Packed(torch.ones(1))})
+    assert (batch["a"][0].is_meta, batch["a"][1], batch["b"]) == (True, "text", "cuda:1")
 
 
 @pytest.mark.peers
