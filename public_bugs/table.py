@@ -52,7 +52,7 @@ CURRENT = {
     "litdata": Row(
         "litdata==0.2.78",
         "examples/litdata_loader.py:make",
-        "resume:shuffle_not_saved",
+        "resume:saving_advances_loader coverage:dropped_before_shuffle",
         f"{STREAMING} --max-samples 300",
         complete=True,
     ),
@@ -66,14 +66,14 @@ CURRENT = {
     "litdata-ranks": Row(
         "litdata==0.2.78",
         "examples/litdata_loader.py:distributed",
-        "equal_steps:uneven_shards",
+        "equal_steps:uneven_shards coverage:dropped_before_shuffle",
         "--processes --max-samples 300 --only coverage,length,shards,equal_steps",
         complete=True,
     ),
     "mosaic": Row(
         "mosaicml-streaming==0.13.0",
         "examples/mosaic_loader.py:make",
-        "resume:skip_outlives_epoch resume:shuffle_not_saved leaks:workers_not_stopped",
+        "resume:empty_epoch_after_restore leaks:workers_not_stopped",
         f"{STREAMING},fresh_epochs --max-samples 300",
         complete=True,
     ),

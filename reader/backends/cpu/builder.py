@@ -63,7 +63,9 @@ class BlockBuilder:
         """The block, and the job that is still to fill it."""
         count, job = len(context.ids), Job()
         block: Block = {}
-        pieces = self._locate(context) if count and self._steps else no_rows(self._schema)
+        if not self._steps:  # All is resident on a GPU.
+            return job, block
+        pieces = self._locate(context) if count else no_rows(self._schema)
         counting = counting_to(count)
         work = Workspace(context, job, counting, self.threads, len(pieces) == 1 and pieces[0].owned)
         for name, steps in self._steps.items():

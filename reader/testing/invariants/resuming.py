@@ -189,7 +189,8 @@ def _differences(trial: Trial, checkpoint: _Checkpoint, found: list[_Step], want
         if ours == theirs:
             continue
         restored, uninterrupted = [step.ids for step in ours], [step.ids for step in theirs]
-        if checkpoint.after_loop and not restored and epoch == wanted[0].epoch and len(found) > 0:
+        goes_on = bool(found) or epoch == wanted[-1].epoch
+        if checkpoint.after_loop and not restored and epoch == wanted[0].epoch and goes_on:
             what = f"Saved {checkpoint.describe()}, the restored loader first gives an empty epoch."
             yield Violation(what, Cause.EMPTY_EPOCH_AFTER_RESTORE)
             return  # All later epochs are shifted by it.
