@@ -44,14 +44,22 @@ def requirement(kind, folder):
     return f"git+{project.as_uri()}"
 
 
-@pytest.mark.parametrize(("kind", "oldest"), [("wheel", False), ("sdist", True), ("git", False)])
+@pytest.mark.parametrize(
+    ("kind", "oldest"),
+    [
+        pytest.param("wheel", False, marks=pytest.mark.long),
+        ("sdist", True),
+        pytest.param("git", False, marks=pytest.mark.long),
+    ],
+)
 def test_it_installs_and_sweeps(tmp_path, kind, oldest):
     venv.create(tmp_path / "bare", symlinks=True)
     python, command = tmp_path / "bare/bin/python", tmp_path / "bare/bin/minibatch-reader"
     (tmp_path / "bounds.txt").write_text(constraints() if oldest else "")
     install = "install", "--no-compile", "--constraint", "bounds.txt", requirement(kind, tmp_path)
     run(sys.executable, "-m", "pip", "--python", python, *install, cwd=tmp_path)
-    assert len(list(tmp_path.glob("bare/lib/*/site-packages/reader/backends/cuda/*.cu"))) == 1
+    kernels = tmp_path.glob("bare/lib/*/site-packages/reader/backends/cuda/*.cu")
+    assert sorted(file.name for file in kernels) == ["convert.cu", "draws.cu"]
     report = run(command, "sweep", "--minibatch-size", "128", "--start-epoch", "1", cwd=tmp_path)
     assert report.splitlines()[-1].endswith("combinations passed")
 

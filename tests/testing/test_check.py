@@ -147,6 +147,7 @@ def test_a_fixed_knob_is_respected():
     "fixed", [{"minibatch_mode": "drop"}, {"window": 7}, {"window": 100}, {"world_size": 2}], ids=str
 )
 @pytest.mark.slow
+@pytest.mark.long
 def test_fixing_any_knob_raises_no_alarm(fixed):
     report = check(sound.ours, fixed=fixed, effort="quick", only=["coverage", "reshuffle", "uniformity", "window"])
     assert (report.ok, "coverage" in report.passed) == (True, True), report

@@ -24,7 +24,10 @@ def launched(tmp_path_factory):
     return launched
 
 
-@pytest.fixture(params=RUNS, ids=lambda run: f"{run[0]}-on-{run[1]}")
+@pytest.fixture(
+    params=[pytest.param(run, marks=[pytest.mark.long] * (run[1] == 3)) for run in RUNS],
+    ids=lambda run: f"{run[0]}-on-{run[1]}",
+)
 def run(request, launched):
     case, ranks = request.param
     folder, result = launched(case.trainer, ranks)

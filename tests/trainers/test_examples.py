@@ -40,6 +40,7 @@ def test_jax_learns_the_same_weights_on_two_processes_as_on_one():
     assert results[1] == results[2] == pytest.approx(results[0], abs=0.002)
 
 
+@pytest.mark.long
 def test_a_language_model_is_fine_tuned(tmp_path):
     from huggingface_hub import snapshot_download
 

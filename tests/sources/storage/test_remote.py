@@ -425,7 +425,6 @@ def test_the_command_inspects_a_url(site):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-@pytest.mark.slow
 def test_a_child_process_goes_on_reading(site, method):
     reader, context = DataReader(site.open(), 50), multiprocessing.get_context(method)
     reader.GetMinibatch()
