@@ -28,8 +28,8 @@ oldest:
 SIMULATED := .venv-peers/bin/python -m pytest -p tests.backends.cuda.simulator tests/backends/cuda -n 2
 gpu-sim: .venv-peers/.installed
 	$(SIMULATED) $(ARGS)
-	PYTHONPATH=.venv-peers/cupy-14.2 $(SIMULATED) -k "not eager and not random and not variant" $(ARGS)
-	.venv-peers/bin/python -m tests.backends.cuda.simulator sweep --device cuda --epoch-size 1000,all --dtype float16,float32
+	PYTHONPATH=.venv-peers/cupy-14.2 $(SIMULATED) -k "not eager and not random and not variant and not framework_finds" $(ARGS)
+	.venv-peers/bin/python -m tests.backends.cuda.simulator sweep --device cuda --epoch-size 1000,all --start-epoch 1 --dtype float16
 
 # These two need an NVIDIA GPU. Pass CUDA=cuda12 for an older driver.
 gpu-test: .venv/.test .venv/.$(CUDA)

@@ -7,6 +7,7 @@ import pytest
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_damaged_files_give_a_result_or_a_reader_error(tmp_path):
     # A cache of its own, or the kernels would be loaded without their bounds checks.
     environment = {**os.environ, "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}

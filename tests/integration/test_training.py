@@ -79,6 +79,7 @@ def test_ray_restarts_killed_workers_from_their_last_epoch(tmp_path, alone):
     assert [(tmp_path / f"plain-{rank}").read_text() for rank in range(2)] == ["[0, 1]", "[2, 3]"]
 
 
+@pytest.mark.long
 def test_lenet_learns_digits_and_classifies_a_pgm(shared, write):
     from examples.training import lenet
 

@@ -51,6 +51,7 @@ def test_our_reader_passes_all_that_its_factory_allows(make, lacks):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_our_reader_passes_on_sequences():
     report = check(sound.ours_on_sequences)
     skipped = ["batch_sizes", "held_out", "start_methods", "augmentation", "errors", "stream_safety"]

@@ -50,9 +50,7 @@ FINDINGS = {
 }
 
 
-ROWS = [
-    pytest.param(row, marks=() if row.startswith(("pytorch", "stateful")) else pytest.mark.long) for row in FINDINGS
-]
+ROWS = [pytest.param(row, marks=() if row.startswith("pytorch") else pytest.mark.long) for row in FINDINGS]
 
 
 @pytest.mark.parametrize("row", ROWS)

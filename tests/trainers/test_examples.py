@@ -18,10 +18,12 @@ def figures(ranks, name, *arguments, **variables):
     return [float(number) for number in re.findall(r"\d+\.?\d*", line)]
 
 
+@pytest.mark.long
 def test_lightning(tmp_path):
     assert figures(2, "lightning", tmp_path, 2)[0] > 0.9
 
 
+@pytest.mark.long
 def test_accelerate(tmp_path):
     accuracy, rows = figures(2, "accelerate", tmp_path / "run", ACCELERATE_USE_CPU="1")
     assert accuracy > 0.9
