@@ -46,6 +46,8 @@ peers: .venv-peers/.installed .venv-seaweedfs/bin/weed
 # What CI has no time for. Run it before a release.
 long: .venv-peers/.installed
 	.venv-peers/bin/pytest -m long -n 2 $(ARGS)
+	PYTHONPATH=.venv-peers/cupy-14.2 $(SIMULATED) -k framework_finds
+	.venv-peers/bin/python -m tests.backends.cuda.simulator sweep --device cuda --epoch-size 1000,all --dtype float16,float32
 
 .venv-peers/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv-peers

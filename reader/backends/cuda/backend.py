@@ -34,10 +34,11 @@ _Uploader: TypeAlias = resident.Resident | streamed.Streamed
 
 # The model needs the rest, and may not have been built yet.
 _RESIDENT_SHARE = 0.25
-# A block's kernel must outlast its Python, which on the fastest cards takes this much output.
+# A block's kernel should outlast its Python. The sizes are estimates, not yet tuned on a card.
 _MOST_OUTPUT_BYTES, _OUTPUT_SHARE = 1 << 30, 1 / 64
 _PINNED_BLOCKS = 48
 _MOST_RUNS = 8
+# The GPU works out the positions along with the ids.
 _NO_POSITIONS = np.empty(0, np.int64)
 
 
